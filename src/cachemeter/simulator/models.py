@@ -1,0 +1,70 @@
+"""What each model's cache does and costs. Prices are multiples of the base input price."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
+
+T = TypeVar("T")
+
+SECONDS = {"5m": 300, "30m": 1800, "1h": 3600, "12h": 43200, "24h": 86400}
+
+
+@dataclass(frozen=True)
+class ModelRules:
+    style: Literal["markers", "breakpoints", "automatic", "none"]
+    minimum: int = 1024
+    read_price: float = 1.0
+    write_price: float = 1.0
+    long_write_price: float = 1.0
+    lifetime: str = "5m"
+    long_lifetime: str | None = None
+
+
+# In each table the first matching pattern wins.
+_CLAUDE_MINIMUM = {
+    r"opus-5|(sonnet|haiku)-5-[56]|fable|mythos": 512,
+    r"opus-4-[56]|haiku-4-5": 4096,
+    r"opus-4-7|3-5-haiku": 2048,
+}
+_CLAUDE_READ_PRICE = {r"fable-5-[12]|mythos-5-2": 0.025, r"(opus|sonnet)-5-[56]": 0.05}
+_OLDER_GPT_READ_PRICE = {r"gpt-4o": 0.5, r"gpt-4\.1": 0.25}
+
+
+def claude_rules(model: str) -> ModelRules:
+    minimum, read_price = _look_up(_CLAUDE_MINIMUM, model, 1024), _look_up(_CLAUDE_READ_PRICE, model, 0.1)
+    return ModelRules("markers", minimum, read_price, 1.25, 2.0, "5m", "1h")
+
+
+def openai_rules(model: str) -> ModelRules:
+    version = _version("gpt", model)
+    if version >= (5, 6):
+        return ModelRules("breakpoints", 1024, 0.05 if version >= (6, 1) else 0.1, 1.25, 2.5, "30m", "12h")
+    return ModelRules("automatic", 1024, _look_up(_OLDER_GPT_READ_PRICE, model, 0.1))
+
+
+def bedrock_rules(model: str) -> ModelRules:
+    if "nova" in model:
+        return ModelRules("markers", 1024, 0.25)
+    if "claude" not in model or re.search(r"claude-(v2|instant|3-(haiku|sonnet|opus))", model):
+        return ModelRules("none")
+    rules = claude_rules(model)
+    return rules if claude_version(model) >= (4, 5) else replace(rules, long_lifetime=None)
+
+
+def gemini_rules(model: str) -> ModelRules:
+    version = _version("gemini", model)
+    return ModelRules("automatic", 4096 if version >= (3, 0) else 2048, 0.05 if version >= (4, 0) else 0.1)
+
+
+def claude_version(model: str) -> tuple[int, int]:
+    match = re.search(r"claude-(?:[a-z]+-)?(\d)(?:-(\d)(?!\d))?", model)
+    return (int(match[1]), int(match[2] or 0)) if match else (0, 0)
+
+
+def _version(family: str, model: str) -> tuple[int, int]:
+    match = re.search(rf"{family}-(\d+)(?:\.(\d+))?", model)
+    return (int(match[1]), int(match[2] or 0)) if match else (0, 0)
+
+
+def _look_up(table: dict[str, T], model: str, default: T) -> T:
+    return next((value for pattern, value in table.items() if re.search(pattern, model)), default)

@@ -1,0 +1,96 @@
+"""A request as a cache sees it, whichever wire it came on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from .models import SECONDS, ModelRules
+
+Json = dict[str, Any]
+
+MAX_MARKERS = 4
+LOOKBACK_POSITIONS = 20
+
+
+class Rejected(Exception):
+    """The provider refuses the request."""
+
+    def __init__(self, message: str, status: int = 400) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Marker:
+    """A marker that the request carried."""
+
+    path: str
+    """The element it closes, such as ``system[0]`` or ``messages[3]``."""
+    block: int
+    """That block's index in the whole prompt."""
+    lifetime: str
+
+
+@dataclass(frozen=True)
+class Block:
+    path: str
+    text: str
+    context: str = ""
+    """What must also match for a hit but costs no tokens: the role, and settings that apply from here on."""
+    joins_previous: bool = False
+    """Whether lookback counts this block and the one before it as one position."""
+
+
+@dataclass
+class Prompt:
+    model: str
+    rules: ModelRules
+    blocks: list[Block] = field(default_factory=list)
+    markers: list[Marker] = field(default_factory=list)
+    lookups: set[int] = field(default_factory=set)
+    """The blocks at whose end the provider looks for an entry."""
+    writes: dict[int, str] = field(default_factory=dict)
+    """The blocks at whose end it leaves one, with the lifetime."""
+
+    def mark(self, lifetime: str, block: int | None = None) -> None:
+        """Note a marker, by default on the latest block."""
+        if not self.blocks:
+            raise Rejected("There is nothing to cache before this marker.")
+        if lifetime not in (self.rules.lifetime, self.rules.long_lifetime):
+            raise Rejected(f"{self.model} does not support the cache ttl {lifetime!r}.")
+        index = len(self.blocks) - 1 if block is None else block
+        self.markers.append(Marker(self.blocks[index].path, index, lifetime))
+
+    def cache_at_markers(self) -> None:
+        """Apply the rules that ``cache_control`` and ``cachePoint`` share."""
+        if len(self.markers) > MAX_MARKERS:
+            raise Rejected(f"A maximum of {MAX_MARKERS} cache markers may be provided. Found {len(self.markers)}.")
+        seconds = [SECONDS[marker.lifetime] for marker in self.markers]
+        if seconds != sorted(seconds, reverse=True):
+            raise Rejected("A ttl='1h' cache marker must not come after a ttl='5m' one.")
+        for marker in self.markers:
+            self.writes.setdefault(marker.block, marker.lifetime)
+            self.lookups.update(self._look_back_from(marker.block))
+
+    def _look_back_from(self, block: int) -> Iterator[int]:
+        positions = 0
+        while block >= 0 and positions < LOOKBACK_POSITIONS:
+            yield block
+            positions += not self.blocks[block].joins_previous
+            block -= 1
+
+
+def spell(value: object) -> str:
+    """JSON in the order it was sent: to a cache, the same keys in another order are other tokens."""
+    return orjson.dumps(value).decode()
+
+
+def without(mapping: Json, *keys: str) -> Json:
+    return {key: value for key, value in mapping.items() if key not in keys}
+
+
+def as_parts(content: str | list[Json] | None) -> list[Json]:
+    """A string means the same as one text block."""
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
