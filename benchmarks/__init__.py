@@ -1,0 +1,1 @@
+"""Benchmarks that judge cachemeter against the simulated provider, through the real SDKs."""

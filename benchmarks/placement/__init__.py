@@ -1,0 +1,1 @@
+"""What marker placement costs: cachemeter beside fixed rules and a clairvoyant bound."""
