@@ -8,7 +8,9 @@ from .wire import Answer, Request, Wire
 
 def _read(request: Request) -> Prompt:
     body = request.body
-    blocks = [Block(f"tools[{index}]", spell(tool), "tool") for index, tool in enumerate(body.get("tools") or [])]
+    # The SDK merges every function into one tool, so a position counts declarations.
+    tools = [declared for tool in body.get("tools") or [] for declared in tool.get("functionDeclarations") or [tool]]
+    blocks = [Block(f"tools[{index}]", spell(tool), "tool") for index, tool in enumerate(tools)]
     for index, part in enumerate((body.get("systemInstruction") or {}).get("parts", [])):
         blocks.append(Block(f"system[{index}]", _text(part), "system"))
     for index, content in enumerate(body["contents"]):
