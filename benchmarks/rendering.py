@@ -102,7 +102,8 @@ def responses(call: Call, *, use_instructions: bool) -> Segments:
     turns = [("developer", prompt.system[len(instructions) :]), *((turn.role, turn.parts) for turn in prompt.messages)]
     items: list[Json] = []
     for role, parts in turns:
-        texts, others = [], []
+        texts: list[Json] = []
+        others: list[Json] = []
         for part, mark in zip(parts, marks, strict=False):
             if isinstance(part, ToolCall):
                 others.append(
@@ -126,7 +127,7 @@ def gemini(call: Call) -> Segments:
             return {"function_response": {"name": part.name, "response": {"output": part.text}}}
         return {"text": part}
 
-    # One declaration per tool, so that tools[n] can only mean one thing.
+    # The SDK merges these into one tool; a path's tools[n] is the nth declaration.
     declarations = _functions(call, schema_key="parameters_json_schema")
     return Segments(
         [{"function_declarations": [declaration]} for declaration in declarations],

@@ -56,12 +56,12 @@ _CONVERSE_SETTINGS: dict[str, Json] = {
     "thinking": {"additionalModelRequestFields": _THINKING},
 }
 _OPENAI_SETTINGS: dict[str, Json] = {"key": {"prompt_cache_key": "second"}, "tier": {"service_tier": "priority"}}
-_CHAT_SETTINGS = _OPENAI_SETTINGS | {
+_CHAT_SETTINGS: dict[str, Json] = _OPENAI_SETTINGS | {
     "effort": {"reasoning_effort": "high"},
     "verbosity": {"verbosity": "low"},
     "format": {"response_format": {"type": "json_object"}},
 }
-_RESPONSES_SETTINGS = _OPENAI_SETTINGS | {
+_RESPONSES_SETTINGS: dict[str, Json] = _OPENAI_SETTINGS | {
     "effort": {"reasoning": {"effort": "high"}},
     "verbosity": {"text": {"verbosity": "low"}},
     "format": {"text": {"format": {"type": "json_object"}}},
