@@ -1,0 +1,120 @@
+"""The patch that anthropic and openai share, since one generator made both of their clients."""
+
+import copy
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from cachemeter import reasons
+from cachemeter.call import Call, sending
+from cachemeter.guard import report_fault
+from cachemeter.prompt import Json
+from cachemeter.wires.base import Wire
+
+from . import http_body
+from .patching import wrap
+
+
+def _base_url(client: Any) -> str:
+    """Turning the SDK's URL object into text costs as much as a span, so it is done once for each."""
+    url = client.base_url
+    known = _urls.get(id(url))
+    if known is None:
+        if len(_urls) >= 256:
+            _urls.clear()
+        known = _urls[id(url)] = str(url), url
+    return known[0]
+
+
+_urls: dict[int, tuple[str, object]] = {}
+
+
+class _Request:
+    """One pass through the SDK's request method."""
+
+    def __init__(self, call: Call, wrapped: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Any) -> None:
+        self.call, self._wrapped, self._args, self._kwargs, self._options = call, wrapped, args, kwargs, options
+
+    def attempt(self, body: Json | None) -> Any:
+        if body is None:
+            return self._wrapped(*self._args, **self._kwargs)
+        marked, given = copy.copy(self._options), self._options
+        extra = given.extra_json or {}  # merged after us, and it overrides
+        marked.json_data = {key: body[key] for key in body if key in given.json_data or key not in extra}
+        marked.extra_json = {key: body[key] for key in extra if key in body} or given.extra_json
+        if "options" in self._kwargs:
+            return self._wrapped(*self._args, **{**self._kwargs, "options": marked})
+        return self._wrapped(self._args[0], marked, *self._args[2:], **self._kwargs)
+
+    def follow(self, returned: Any) -> None:
+        try:
+            result = returned[0] if type(returned) is tuple else returned
+            fields = getattr(result, "__dict__", {})
+            streamed = bool(self._kwargs.get("stream"))
+            if "http_response" in fields:  # a raw response, which the application may never parse
+                http_body.follow(self.call, result.http_response, streamed=streamed)
+            elif streamed and hasattr(result, "response"):
+                http_body.follow(self.call, result.response, streamed=True, decoded_by_sdk=True)
+            elif "status_code" in fields and hasattr(result, "iter_bytes"):
+                http_body.follow(self.call, result, streamed=streamed)
+            else:
+                self.call.finish()
+        except Exception as error:
+            report_fault("following a response", error)
+            self.call.finish(if_missing=reasons.INTERNAL_ERROR)
+
+
+def _begin(wires: Mapping[str, Wire], wrapped: Any, client: Any, args: Any, kwargs: Any) -> _Request | None:
+    try:
+        options = args[1] if len(args) > 1 else kwargs["options"]
+        wire = wires.get(options.url.partition("?")[0])
+        body = options.json_data
+        if wire is None or options.method.lower() != "post" or not isinstance(body, dict):
+            return None
+        if options.extra_json:
+            body = {**body, **options.extra_json}
+        call = Call.begin(wire, _base_url(client), body.get("model"), body, account=str(vars(client).get("api_key")))
+        return _Request(call, wrapped, args, kwargs, options) if call else None
+    except Exception as error:
+        report_fault("reading a request", error)
+        return None
+
+
+def _on_data(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """The SDK has decoded a body or an event. Reading it here spares a second decoding."""
+    tap = getattr(kwargs.get("response"), http_body.TAP, None)
+    if tap is not None:
+        tap.feed(kwargs.get("data"))
+    elif (call := sending.get()) is not None:
+        call.feed_body(kwargs.get("data"))
+    return wrapped(*args, **kwargs)
+
+
+def patch_clients(base_client: Any, methods: tuple[str, ...], wires: Mapping[str, Wire]) -> None:
+    """Wrap the first of `methods` that this version has. `wires` maps each metered path to its format."""
+
+    def around(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+        request = _begin(wires, wrapped, client, args, kwargs)
+        if request is None:
+            return wrapped(*args, **kwargs)
+        returned = request.call.send(request.attempt)
+        request.follow(returned)
+        return returned
+
+    async def around_async(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+        request = _begin(wires, wrapped, client, args, kwargs)
+        if request is None:
+            return await wrapped(*args, **kwargs)
+        returned = await request.call.send_async(request.attempt)
+        request.follow(returned)
+        return returned
+
+    for client, wrapper in (base_client.SyncAPIClient, around), (base_client.AsyncAPIClient, around_async):
+        wrap(client, next((name for name in methods if _takes_options(client, name)), methods[-1]), wrapper)
+    wrap(base_client.BaseClient, "_process_response_data", _on_data)
+
+
+def _takes_options(client: type, name: str) -> bool:
+    """Old versions have a `_request` that calls itself to retry, which would count a call several times."""
+    method = vars(client).get(name)
+    return method is not None and not {"retries_taken", "remaining_retries"} & set(inspect.signature(method).parameters)

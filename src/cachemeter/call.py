@@ -1,0 +1,397 @@
+"""One LLM call from start to end: where wires, placement, metering and telemetry meet.
+
+A patch uses `Call.begin`, `send` or `send_async`, `feed` and `finish`. None of them raises a fault of ours.
+"""
+
+import atexit
+import os
+import re
+import time
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any, TypeVar
+from weakref import WeakSet
+
+from opentelemetry import context as otel_context
+from opentelemetry import trace
+from opentelemetry.trace import SpanKind, StatusCode
+
+from . import reasons, runtime
+from .guard import STATE, report_fault, say_once
+from .metering import price_list
+from .metering.meter import Measurement, unmeasured
+from .metering.recorder import record_everywhere
+from .metering.tally import make_record
+from .options import caching_mode
+from .outcome import measure_reading, multipliers, settle, unmark, withdraw
+from .placement import Placement, place
+from .planning import gate
+from .prompt import Json, UnreadablePrompt
+from .telemetry import attributes, names, other_spans
+from .turns import Iteration, open_turns, record_in_turns
+from .wires.base import Reading, Wire
+
+T = TypeVar("T")
+
+_REJECTION_STATUSES = (400, 403, 422)
+_ABOUT_MARKERS = re.compile(r"cache[_ ]?(control|point)|breakpoint|caching|prompt.cache|ephemeral|\bttl\b", re.I)
+_ABOUT_BLOCK_FORM = re.compile(r"(system|content|input)\b.{0,80}\b(be|expected) (a |of type )?(valid )?'?str", re.I)
+
+sending: ContextVar["Call | None"] = ContextVar("cachemeter.sending", default=None)
+"""The call whose request this context is sending now."""
+_streaming: "WeakSet[Call]" = WeakSet()
+
+
+def status_of(error: BaseException) -> int | None:
+    return getattr(error, "status_code", None)
+
+
+class Call:
+    """`Call.begin` makes one."""
+
+    _span: trace.Span = trace.INVALID_SPAN
+    _markers_span: trace.Span | None = None
+    _context: otel_context.Context | None = None
+    _placement: Placement | None = None
+    _skipped: str | None = None
+    _fault = False
+    _responded = False
+    finished = False
+    source = "sdk"
+
+    @staticmethod
+    def begin(
+        wire: Wire, url: str, model: object, body: Json, *, account: object = None, provider: str | None = None
+    ) -> "Call | None":
+        """`None` when there is nothing to meter with. `account` tells apart keys that do not share a cache."""
+        state = runtime.current
+        if state is None:
+            return None
+        try:
+            return Call(state, wire, url, model if isinstance(model, str) else "unknown", body, account, provider)
+        except Exception as error:
+            report_fault("starting a call", error)
+            return None
+
+    def __init__(
+        self,
+        state: runtime.Runtime,
+        wire: Wire,
+        url: str,
+        model: str,
+        body: Json,
+        account: object,
+        provider: str | None,
+    ) -> None:
+        self._state, self._wire, self._body = state, wire, body
+        self._time = time.time()
+        self._pid = os.getpid()
+        self._target = target = state.recorder.targets.find(wire.name, url, model, provider)
+        self.reading = Reading()
+        self._earlier_readings: list[Reading] = []
+        self._turns = open_turns.get()
+        iteration = Iteration.begin(self._turns) if self._turns else None
+        mode = caching_mode(state.options.caching, iteration and iteration.caching)
+        self._inner_spans: list[Any] = []
+        self._claimed: list[int] = []
+        self._site = "unknown"
+        try:
+            current = trace.get_current_span()
+            spans = other_spans.open_spans(current)
+            ancestors = list(other_spans.enclosing(spans, other_spans.span_id(current))) if spans else spans
+            if spans:
+                self._claimed = other_spans.claim_covering(spans, ancestors, model)
+            self._site = state.recorder.site(iteration.name if iteration else None, ancestors)
+        except Exception as error:
+            report_fault("finding a call's site", error)
+        if not price_list.is_loaded():
+            price_list.load_in_background(now=True)
+        try:
+            self._place(mode, iteration, hash((url, account)))
+        except UnreadablePrompt as unreadable:
+            self._skipped = unreadable.args[0]
+        except Exception as error:
+            self._skipped = reasons.INTERNAL_ERROR
+            report_fault("planning markers", error)
+        self._decision = self._placement.decision if self._placement else gate.decide(mode, gate.FloorReading(), 0)
+        try:
+            self._start_spans(target.model)
+        except Exception as error:
+            report_fault("starting spans", error)
+
+    def _place(self, mode: str, iteration: Iteration | None, scope: int) -> None:
+        state = self._state
+        try:
+            prompt = self._wire.read_prompt(self._body)
+        except (TypeError, KeyError, AttributeError, ValueError, RecursionError):
+            raise UnreadablePrompt(reasons.PROMPT_UNREADABLE) from None  # the provider will say what is wrong with it
+        self._placement = place(
+            state.memory,
+            state.options,
+            self._wire,
+            self._target,
+            prompt,
+            mode=mode,
+            site=self._site,
+            scope=scope,
+            now=self._time,
+            iteration=iteration,
+            prices=multipliers(state, self._target, self._time),
+        )
+        if state.watchers:
+            with STATE:
+                for watch in state.watchers:
+                    watch(self._wire, self._placement)
+
+    def _start_spans(self, model: str) -> None:
+        tracer, is_applications = self._state.providers.tracer()
+        target, covered = self._target, bool(self._claimed)
+        given: attributes.Attributes = {
+            names.SITE: self._site,
+            names.PROVIDER: target.provider,
+            names.REQUEST_MODEL: model,
+        }
+        if not covered:
+            given[names.OPERATION] = "chat"
+            given[names.SERVER_ADDRESS] = target.host
+            if target.port:
+                given[names.SERVER_PORT] = target.port
+        kind = SpanKind.INTERNAL if covered else SpanKind.CLIENT
+        span = self._span = tracer.start_span(f"chat {model}", kind=kind, attributes=given)
+        if not span.is_recording():
+            return
+        inside = trace.set_span_in_context(span)
+        if is_applications and not covered:  # were a private span current, an SDK would send its id to the provider
+            self._context = inside
+        tracer.start_span(names.GATE_SPAN, inside, attributes=attributes.of_gate(self._decision)).end()
+        placed = self._placement
+        if placed and (placed.sighting.prompt.markers or any(placed.selection)):
+            applied = placed.body is not None
+            listed = attributes.of_markers(placed.sighting.prompt, placed.selection, placed.strategy, applied=applied)
+            markers_span = tracer.start_span(names.MARKERS_SPAN, inside, attributes=listed)
+            if applied:  # ended once the provider has taken the markers, or refused them
+                self._markers_span, self._marked_at = markers_span, time.time_ns()
+            else:
+                markers_span.end()
+
+    def send(self, attempt: Callable[[Json | None], T], status: Callable[[BaseException], int | None] = status_of) -> T:
+        """`attempt(body)` sends the request with `body`, or as the caller wrote it when given `None`."""
+        tokens = self._enter()
+        try:
+            if self._placement and self._placement.body is not None:
+                try:
+                    return attempt(self._placement.body)
+                except Exception as error:
+                    if not self._markers_rejected(error, status):
+                        raise
+            return attempt(None)
+        except BaseException as error:
+            self.finish(error)
+            raise
+        finally:
+            self._leave(tokens)
+
+    async def send_async(
+        self,
+        attempt: Callable[[Json | None], Awaitable[T]],
+        status: Callable[[BaseException], int | None] = status_of,
+    ) -> T:
+        tokens = self._enter()
+        try:
+            if self._placement and self._placement.body is not None:
+                try:
+                    return await attempt(self._placement.body)
+                except Exception as error:
+                    if not self._markers_rejected(error, status):
+                        raise
+            return await attempt(None)
+        except BaseException as error:
+            self.finish(error)
+            raise
+        finally:
+            self._leave(tokens)
+
+    def _enter(self) -> tuple[Any, Any, Any]:
+        attached = otel_context.attach(self._context) if self._context else None
+        return sending.set(self), other_spans.call_in_progress.set(self._inner_spans), attached
+
+    def _leave(self, tokens: tuple[Any, Any, Any]) -> None:
+        try:
+            sending.reset(tokens[0])
+        except ValueError:  # a coroutine that was dropped mid-request is closed in another context
+            return
+        other_spans.call_in_progress.reset(tokens[1])
+        if tokens[2]:
+            otel_context.detach(tokens[2])
+
+    def _markers_rejected(self, error: Exception, status: Callable[[BaseException], int | None]) -> bool:
+        try:
+            message = str(error)
+            refused = _ABOUT_MARKERS.search(message) or _ABOUT_BLOCK_FORM.search(message)
+            if not (refused and self._placement and status(error) in _REJECTION_STATUSES):
+                return False
+        except Exception as fault:
+            report_fault("reading a provider's error", fault)
+            return False
+        try:
+            self._placement = placed = unmark(self._state.memory, self._placement, self._target, self._time)
+            self._span.set_attribute(names.MARKERS_REJECTED, True)
+            if self._markers_span:
+                listed = attributes.of_markers(placed.sighting.prompt, placed.selection, placed.strategy, applied=False)
+                self._markers_span.set_attributes({**listed, names.MARKERS_REJECTED: True})
+            say_once(f"{self._target.model_label} rejected our markers, so it gets none for a while")
+        except Exception as fault:
+            report_fault("withdrawing markers", fault)
+        return True
+
+    def streaming(self) -> None:
+        """The response has started and its body is still to come, so others can now read what this call cached."""
+        self._note_response()
+        _streaming.add(self)
+        _finish_open_streams_at_exit()
+
+    def _note_response(self) -> None:
+        self._responded = True
+        if self._placement:
+            self._placement.sighting.seen.responded = True
+            for entry in self._placement.opened.values():
+                entry.ready = True
+
+    def feed(self, event: object) -> None:
+        """A decoded response body, or one event of a stream."""
+        try:
+            if type(event) is dict:
+                known_id = self.reading.id
+                self._wire.read_event(self.reading, event)
+                if known_id is None and isinstance(self.reading.id, str):
+                    other_spans.response_ids.remember(self.reading.id, names.SCOPE)
+        except Exception as error:
+            self._fault = True
+            report_fault("reading a response", error)
+
+    def feed_body(self, body: object) -> None:
+        """A whole response. Middleware can make one call out of several billed requests."""
+        if self.reading.usage and isinstance(body, dict) and body.get("id") != self.reading.id:
+            self._earlier_readings.append(self.reading)
+            self.reading = Reading()
+        self.feed(body)
+
+    def finish(
+        self, error: BaseException | None = None, *, streamed: bool = False, if_missing: str | None = None
+    ) -> None:
+        """End the call with whatever was measured. Only the first `finish` counts."""
+        if STATE.held_here():
+            return STATE.defer(lambda: self.finish(error, streamed=streamed, if_missing=if_missing))
+        with STATE:
+            if self.finished or self._pid != os.getpid():
+                return None
+            self.finished = True
+        failed, measured = error is not None or self.reading.failed, None
+        try:
+            if failed:
+                if_missing = reasons.CALL_FAILED
+            elif if_missing is None:
+                if_missing = self._wire.silent_stream_reason(self._body) if streamed else reasons.NO_USAGE
+            if not self._fault:
+                readings = [*self._earlier_readings, self.reading]
+                measured = measure_reading(
+                    self._state, self._wire, self._target, self._body, readings, self._placement, if_missing, self._time
+                )
+        except Exception as fault:
+            report_fault("metering a call", fault)
+        measured = measured or unmeasured(reasons.CALL_FAILED if failed else reasons.INTERNAL_ERROR)
+        found: attributes.Attributes = {}
+        try:
+            found = self._record(measured, failed=failed)
+        except Exception as fault:
+            report_fault("recording a call", fault)
+        try:
+            self._end_spans(measured, found, error, failed=failed)
+        except Exception as fault:
+            report_fault("ending spans", fault)
+        self._placement = None  # a stream object can outlive its call by far
+        self._body = {}
+        return None
+
+    def _record(self, measured: Measurement, *, failed: bool) -> attributes.Attributes:
+        state, target, placed, miss = self._state, self._target, self._placement, None
+        labels = target.provider_label, target.model_label, self._site
+        undiagnosed, markers = self._skipped, (0, 0, 0, 0)
+        if self.reading.several_passes or measured.usage.parts:
+            undiagnosed = undiagnosed or reasons.SERVER_TOOLS
+        try:
+            counters = state.providers.counters()
+        except Exception as fault:
+            counters = None
+            report_fault("setting up metrics", fault)
+        if failed:
+            for span_id in self._claimed:
+                other_spans.claimed_spans.remember(span_id, False)
+        with STATE:
+            try:
+                if placed:
+                    markers = attributes.marker_counts(
+                        placed.sighting.prompt, placed.selection, applied=bool(placed.applied)
+                    )
+                    if failed and not self._responded and measured.usage.input is None:
+                        withdraw(state.memory, placed)
+                    else:
+                        self._note_response()
+                        miss = settle(state.memory, placed, target, measured, labels, diagnose=not undiagnosed)
+                        miss = miss and miss._replace(path=self._wire.path(placed.sighting.prompt, miss.position))
+                for written_by, tokens in state.memory.entries.expired_unread(self._time):
+                    if counters:
+                        counters.add_unread(written_by, tokens)
+            except Exception as fault:
+                miss, undiagnosed = None, reasons.INTERNAL_ERROR
+                report_fault("diagnosing a call", fault)
+            decision = self._decision[:3]
+            record = make_record((*labels, self.source), decision, measured, miss, undiagnosed, markers, self._time)
+            record_everywhere(record)
+            if counters:
+                counters.tally.add(record)
+            if self._turns:
+                record_in_turns(self._turns, record)
+        found = attributes.of_miss(miss) if miss else {}
+        if undiagnosed:
+            found[names.PROMPT_SKIPPED] = undiagnosed
+        return found
+
+    def _end_spans(
+        self, measured: Measurement, found: attributes.Attributes, error: BaseException | None, *, failed: bool
+    ) -> None:
+        span, reading = self._span, self.reading
+        try:
+            if self._markers_span:
+                self._markers_span.end(self._marked_at)
+            if not span.is_recording():
+                return
+            result = attributes.of_measurement(measured) | found
+            if reading.diagnostics:
+                result |= attributes.of_provider_diagnostics(*reading.diagnostics)
+            inner = self._inner_spans
+            if not (self._claimed or (inner and any(map(other_spans.is_foreign_inference, inner)))):
+                attributes.add_gen_ai_usage(result, measured.usage)
+                attributes.add_response(result, reading.id, reading.model)
+            if failed:  # never the message, which can quote the prompt
+                result[names.ERROR_TYPE] = type(error).__qualname__ if error else "provider-error"
+                span.set_status(StatusCode.ERROR)
+            span.set_attributes(result)
+        finally:
+            span.end()
+
+
+def _finish_open_streams() -> None:
+    for call in list(_streaming):
+        call.finish(streamed=True)
+
+
+_exit_hook_set = False
+
+
+def _finish_open_streams_at_exit() -> None:
+    """Registered late, so that it runs before the providers' own exit hooks flush them."""
+    global _exit_hook_set
+    if not _exit_hook_set:
+        _exit_hook_set = True
+        atexit.register(_finish_open_streams)

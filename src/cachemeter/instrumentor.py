@@ -1,0 +1,20 @@
+"""The entry point for `opentelemetry-instrument`."""
+
+from collections.abc import Collection
+from typing import Any
+
+from opentelemetry.instrumentation.instrumentor import BaseInstrumentor  # type: ignore[attr-defined,unused-ignore]
+
+from .options import Options
+from .runtime import instrument, uninstrument
+
+
+class CachemeterInstrumentor(BaseInstrumentor):  # type: ignore[misc,unused-ignore]
+    def instrumentation_dependencies(self) -> Collection[str]:
+        return ()  # each SDK is optional, and is patched when it is imported
+
+    def _instrument(self, **kwargs: Any) -> None:
+        instrument(**{name: value for name, value in kwargs.items() if name in Options._fields})
+
+    def _uninstrument(self, **kwargs: Any) -> None:
+        uninstrument()

@@ -1,0 +1,1 @@
+"""From usage to figures: the recorder, prices, miss diagnosis and the report."""

@@ -1,0 +1,35 @@
+"""The causes of a miss, each with its fix."""
+
+COLD_START = "cold-start"
+NOT_MARKED = "not-marked"
+BELOW_MINIMUM = "below-minimum"
+EXPIRED = "expired"
+MODEL_CHANGED = "model-changed"
+SETTINGS_CHANGED = "settings-changed"
+TOOLS_CHANGED = "tools-changed"
+TOOLS_REORDERED = "tools-reordered"
+KEY_ORDER = "key-order"
+SYSTEM_CHANGED = "system-changed"
+HISTORY_REWRITTEN = "history-rewritten"
+HISTORY_TRIMMED = "history-trimmed"
+LOOKBACK_EXCEEDED = "lookback-exceeded"
+CONCURRENT_WRITE = "concurrent-write"
+UNEXPLAINED = "unexplained"
+
+FIXES = {
+    COLD_START: "Nothing to fix: this process had not sent this prefix before.",
+    NOT_MARKED: 'Put a cache marker at the end of the repeated prefix, or use caching="apply".',
+    BELOW_MINIMUM: "The repeated prefix is shorter than the model's minimum: put more stable content before its end.",
+    EXPIRED: "The entry expired between calls: call more often, or use the long lifetime where it pays.",
+    MODEL_CHANGED: "Each model has its own cache: keep a conversation on one model.",
+    SETTINGS_CHANGED: "Keep tool choice, thinking, effort, output format and cache key the same between calls.",
+    TOOLS_CHANGED: "Send the same tool definitions on every call, and move what varies into a message.",
+    TOOLS_REORDERED: "Sort the tools by name before sending them.",
+    KEY_ORDER: "Build this block's JSON keys in a fixed order.",
+    SYSTEM_CHANGED: "Move the text that changes out of the system prompt, to the end of the last message.",
+    HISTORY_REWRITTEN: "Send earlier messages back unchanged, or put the marker before the part that changes.",
+    HISTORY_TRIMMED: "Trim the history in large steps, not on every turn.",
+    LOOKBACK_EXCEEDED: 'Keep a marker at the previous turn\'s end, as caching="apply" does.',
+    CONCURRENT_WRITE: "Let the first call's response start before sending others that share its prefix.",
+    UNEXPLAINED: "The prefix was unchanged and in time: check routing between accounts or regions, and the cache key.",
+}

@@ -1,0 +1,169 @@
+"""What a call's outcome means: its measurement, and what the memory of the cache learns from it."""
+
+import re
+from typing import TYPE_CHECKING
+
+from . import reasons
+from .claim import Known, NotApplicable
+from .guard import STATE
+from .metering import price_list
+from .metering.diagnosis import Diagnosis, Miss
+from .metering.meter import KNOWN, NOT_APPLICABLE, UNKNOWN, Measurement, measure, unmeasured
+from .placement import Memory, Placement, breakpoints
+from .planning.learned import Multipliers
+from .planning.strategies import Selection
+from .prompt import Json, Lifetime, UnreadablePrompt, encode
+from .targets import Target
+from .usage import Usage, count_usage, sum_usage
+from .wires.base import Reading, Wire
+
+if TYPE_CHECKING:
+    from .runtime import Runtime
+
+_USUAL = Multipliers()
+_USUAL_LONG_WRITE = 2.0
+_STANDARD_CONTEXT = (None, None, None)
+
+
+def multipliers(state: "Runtime", target: Target, now: float) -> Multipliers:
+    """For planning, which never waits for the price list."""
+    if target.capability.mode != "breakpoints":
+        return _USUAL
+    long_allowed = state.options.long_lifetime and target.capability.long_lifetime_seconds
+    rates = state.recorder.prices.rates(target, None, _STANDARD_CONTEXT, 0, now) if price_list.is_loaded() else ""
+    if isinstance(rates, str) or not rates.input or rates.read is None:
+        return _USUAL._replace(write_long=_USUAL_LONG_WRITE if long_allowed else None)
+    usual_write = _USUAL.write if target.capability.bills_writes else 1
+    return Multipliers(
+        rates.read / rates.input,
+        usual_write if rates.write is None else rates.write / rates.input,
+        rates.write_long / rates.input if long_allowed and rates.write_long else None,
+    )
+
+
+def _text(value: object) -> str | None:
+    return value if type(value) is str else None
+
+
+def measure_reading(
+    state: "Runtime",
+    wire: Wire,
+    target: Target,
+    body: Json,
+    readings: list[Reading],
+    placed: Placement | None,
+    if_missing: str,
+    now: float,
+) -> Measurement:
+    reading = readings[-1]
+    usage = None if reading.usage is None else wire.read_usage(reading.usage)
+    if len(readings) > 1:
+        usage = sum_usage([wire.read_usage(each.usage or {})._replace(model=_text(each.model)) for each in readings])
+    if strategy := state.options.strategy:
+        claim = strategy.extract_metrics(usage)
+        if not isinstance(claim, Known):
+            claimed = NOT_APPLICABLE if isinstance(claim, NotApplicable) else UNKNOWN
+            if usage is not None or if_missing != reasons.CALL_FAILED:
+                return unmeasured(reasons.STRATEGY_DECLINED, Usage(usage and usage.input), claimed)
+        elif claim.value is not usage:
+            own = claim.value
+            usage = count_usage(*own[:3], inclusive=True, write_short=own.write_short, write_long=own.write_long)
+    tier, speed, region = wire.price_context(reading, body)
+    return measure(
+        usage,
+        target,
+        state.recorder.prices,
+        if_missing=if_missing,
+        served_by=_text(reading.model),
+        price_context=(_text(tier), _text(speed), _text(region)),
+        lifetimes=_lifetimes(placed, body) if usage and usage.write else None,
+        now=now,
+    )
+
+
+def _lifetimes(placed: Placement | None, body: Json) -> list[Lifetime] | None:
+    """Of the markers that the provider saw."""
+    if placed:
+        prompt = placed.sighting.prompt
+        return list(placed.marks.values()) or [lifetime for _, lifetime in prompt.markers]
+    try:  # a prompt that we did not read
+        return None if re.search(rb'"ttl": ?"\d+h"', encode(body)) else []
+    except (UnreadablePrompt, TypeError, ValueError):
+        return None
+
+
+def unmark(memory: Memory, placed: Placement, target: Target, now: float) -> Placement:
+    """The provider rejected our markers, and the caller's own request goes instead."""
+    sighting = placed.sighting
+    marks = breakpoints(sighting.prompt, target, [])
+    with STATE:
+        memory.pause_markers(target, now)
+        memory.entries.cancel(sighting, placed.opened)
+        opened = memory.entries.open(sighting, placed.matches, marks, target.capability)
+    dropped = [(marker, "the provider rejected the request") for marker in placed.selection.kept]
+    return placed._replace(
+        selection=Selection([], dropped + placed.selection.dropped), body=None, marks=marks, opened=opened
+    )
+
+
+def withdraw(memory: Memory, placed: Placement) -> None:
+    """The provider never took the prompt. The caller holds the state lock."""
+    memory.entries.cancel(placed.sighting, placed.opened)
+    memory.reuse.withdraw(placed.sighting)
+    memory.history.withdraw(placed.sighting)
+
+
+def settle(
+    memory: Memory,
+    placed: Placement,
+    target: Target,
+    measured: Measurement,
+    labels: tuple[str, str, str],
+    *,
+    diagnose: bool,
+) -> Miss | None:
+    """Diagnose the call, then learn from it. The caller holds the state lock."""
+    sighting, matches, capability, usage = placed.sighting, placed.matches, target.capability, measured.usage
+    seen, miss = sighting.seen, None
+    memory.history.confirm(sighting)
+    usable = diagnose and usage.input and not usage.problem
+    if usable and capability.mode != "none":
+        seen.input = usage.input
+        seen.expires = seen.time + capability.lifetime_seconds
+        if capability.mode != "breakpoints":
+            seen.cached = ((len(seen.chain) - 1, usage.input or 0),)
+    if not usable or measured.state != KNOWN:
+        memory.entries.cancel(sighting, placed.opened)
+        return None
+
+    read, ends = usage.read or 0, sighting.prompt.ends
+    quiet = memory.calls_without_read[seen.site] = 0 if read else memory.calls_without_read.get(seen.site, 0) + 1
+    miss = Diagnosis(sighting, matches, placed.marks, capability, measured).miss(memory.history, quiet)
+    if capability.mode != "breakpoints":
+        return miss
+    if usage.write is None:
+        memory.entries.cancel(sighting, placed.opened)
+        seen.input = None  # what it left reusable was not measured
+        return miss
+
+    expected = (matches.live and matches.live.entry.tokens) or 0
+    if placed.applied:
+        ours = (
+            (read + usage.write)
+            * ends[min(placed.applied[-1].position, len(ends) - 1)]
+            // ends[max(placed.marks, default=-1)]
+        )
+        memory.floor(seen.site, target).record(
+            read=min(read, ours), written=max(ours - read, 0), expected=min(expected, ours)
+        )
+    if placed.tail_offer and sighting.new_turns and not sighting.extends_closest:
+        ours_to_read = max(
+            expected,
+            (usage.input or 0) * sighting.prompt.bytes_before(max(sighting.known, seen.system_end)) // ends[-1],
+        )
+        if read > ours_to_read * 1.05 + 32:  # another worker wrote this conversation's earlier turns, and we read them
+            placed.tail_offer.reused(in_time=True)
+    memory.entries.settle(
+        sighting, matches, placed.marks, placed.opened, capability, read=read, write=usage.write, labels=labels
+    )
+    return miss

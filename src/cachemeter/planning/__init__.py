@@ -1,0 +1,1 @@
+"""Where markers go: policies, planners, the gate and strategies. No I/O."""

@@ -1,0 +1,75 @@
+"""Whether this call gets the planned markers. The first rule that matches decides."""
+
+from collections import deque
+from typing import NamedTuple
+
+APPLY_MARKERS, NO_MARKERS = "apply-markers", "no-markers"
+KILL_SWITCH, HIT_RATE_FLOOR, SKILL_CHURN, DEFAULT = "kill-switch", "hit-rate-floor", "skill-churn", "default"
+
+FLOOR = 0.30
+FLOOR_AFTER_CALLS = 5
+CHURN_SKILLS = 3
+CHURN_ITERATIONS = 5
+
+_WINDOW_CALLS = 10
+_QUIET_CALLS = 4  # with no repeated prefix, before the floor believes that there will be none
+_HOLD_CALLS = 8  # closed, when the prefix repeats and the provider still does not read it
+
+
+class FloorReading(NamedTuple):
+    closed: bool = False
+    hit_rate: float | None = None
+    calls: int = 0
+    prefix_repeats: bool = False
+
+
+class GateDecision(NamedTuple):
+    mode: str
+    branch: str
+    rule: str
+    floor: FloorReading
+    recent_skills: int
+
+
+def decide(mode: str, floor: FloorReading, recent_skills: int) -> GateDecision:
+    if mode == "off":
+        rule = KILL_SWITCH
+    elif floor.closed:
+        rule = HIT_RATE_FLOOR
+    elif recent_skills >= CHURN_SKILLS:
+        rule = SKILL_CHURN
+    else:
+        rule = DEFAULT
+    return GateDecision(mode, APPLY_MARKERS if rule == DEFAULT else NO_MARKERS, rule, floor, recent_skills)
+
+
+class Floor:
+    """One site's hit rate over the tokens under our markers, and whether that has shut the gate."""
+
+    def __init__(self) -> None:
+        self._window: deque[tuple[int, int, int]] = deque(maxlen=_WINDOW_CALLS)
+        self._closed = False
+        self._hold = 0
+        self._calls_since_repeat = 0
+
+    def record(self, *, read: int, written: int, expected: int) -> None:
+        """A measured call that carried our markers. `expected` is what a live entry should have let it read."""
+        if read + written:
+            self._window.append((read, read + written, expected))
+
+    def check(self, prefix_repeats: bool) -> FloorReading:
+        self._calls_since_repeat = 0 if prefix_repeats else self._calls_since_repeat + 1
+        if not self._window:
+            return FloorReading(prefix_repeats=prefix_repeats)
+        read, total, expected = map(sum, zip(*self._window, strict=True))
+        calls = len(self._window)
+        if self._closed:
+            self._hold -= 1
+            if prefix_repeats and self._hold <= 0:
+                self._closed = False
+                self._window.clear()
+        elif calls >= FLOOR_AFTER_CALLS and read < FLOOR * total:
+            provider_ignores_repeats = expected - read >= FLOOR * total
+            self._closed = provider_ignores_repeats or self._calls_since_repeat >= _QUIET_CALLS
+            self._hold = _HOLD_CALLS if provider_ignores_repeats else 0
+        return FloorReading(self._closed, read / total, calls, prefix_repeats)

@@ -1,0 +1,174 @@
+"""Placement with no declarations: mark each prefix whose expected reads pay for its write."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..capabilities import Capability
+from ..entries import Matches
+from ..history import Sighting
+from ..prompt import Lifetime, Marker, Prompt
+from .reuse import Offer, Rate, Reuse
+from .strategies import CanMark, nearest_markable
+
+# How a call relates to earlier ones, and the chance of reuse that a site starts with for each.
+OPENS = "opens"  # no message in it has been seen
+ASKS = "asks"  # known messages, then a new question
+FOLLOWS = "follows"  # a whole earlier prompt, then a further turn
+FORKS = "forks"  # an earlier prompt without its end, then a further turn
+JOINS = "joins"  # earlier turns that this process never saw
+BREAKS = "breaks"  # known turns behind a changed prefix
+BREAKS_AGAIN = "breaks again"
+_PRIORS = {OPENS: 0.9, ASKS: 0.5, FOLLOWS: 0.95, FORKS: 0.9, JOINS: 0.8, BREAKS: 0.6, BREAKS_AGAIN: 0.1}
+_PRIOR_REPEATED = 0.9
+_PRIOR_ABANDONED = 0.15  # the part of a prompt that its predecessor did not carry over
+_PRIOR_AFTER_A_PAUSE = 0.35
+
+_DEEPEST_LEARNED_TURN = 24
+_FEWEST_BYTES_PER_TOKEN = 2.5  # a marker below the minimum costs nothing, so err towards marking
+
+_REPEATED, _TAIL, _SYSTEM, _CARRIED = "repeated prefix", "conversation tail", "system prompt", "carried-over history"
+
+
+class Multipliers(NamedTuple):
+    """Prices as multiples of the base input price."""
+
+    read: float = 0.1
+    write: float = 1.25
+    write_long: float | None = None
+    """`None` when the long lifetime is not to be used."""
+
+
+class LearnedPlan(NamedTuple):
+    markers: list[Marker]
+    tail_offer: Offer | None
+
+
+def _context(sighting: Sighting) -> str:
+    head, closest = sighting.prompt.system_end, sighting.closest
+    if not sighting.new_turns:
+        return ASKS if sighting.known > head else OPENS
+    if sighting.extends_closest:
+        return FOLLOWS
+    if closest and sighting.known > max(head, closest.known):
+        return FORKS
+    moved = next((other for other in sighting.relatives if other.digests[-1] in sighting.prompt.digests), None)
+    if moved is None:
+        return JOINS
+    return BREAKS_AGAIN if moved.context in (BREAKS, BREAKS_AGAIN) else BREAKS
+
+
+def _candidates(sighting: Sighting, context: str, limit: int) -> Iterator[tuple[int, str, float]]:
+    """Blocks at which a later prompt may part from this one, each with its name and starting chance."""
+    prompt, prior = sighting.prompt, _PRIORS[context]
+    yield sighting.known - 1, _REPEATED, _PRIOR_REPEATED
+    yield prompt.system_end - 1, _SYSTEM, max(prior, _PRIOR_AFTER_A_PAUSE)
+    if sighting.known >= limit or context == FOLLOWS:
+        yield limit - 1, _TAIL, prior
+        return
+    if sighting.known < prompt.system_end:
+        yield prompt.tools_end - 1, "tools", _PRIOR_REPEATED
+        if prompt.system_end - prompt.tools_end > 1:
+            blocks = range(prompt.tools_end, prompt.system_end)
+            yield max(blocks, key=lambda p: prompt.ends[p] - prompt.bytes_before(p)), "main system block", prior
+    starts = prompt.message_starts
+    if context == FORKS and sighting.closest:
+        abandoned = sighting.closest.messages - prompt.place(sighting.known)[1]
+        if 0 < abandoned <= len(starts):
+            yield starts[-abandoned] - 1, _CARRIED, prior
+        prior = _PRIOR_ABANDONED
+    yield limit - 1, _TAIL, prior
+    if starts:
+        yield starts[-1] - 1, "history before the last message", prior
+        if limit - starts[-1] > 1:
+            yield limit - 2, "last message before its final block", prior
+            yield starts[-1], "first block of the last message", prior
+
+
+def _gain(chance: float, read: float, write: float) -> float:
+    """Expected saving per token written. A reader is spared the base price, and the premium if it would write."""
+    premium = write - 1
+    return chance * (1 - read + chance * premium) - premium
+
+
+def _marker(prompt: Prompt, position: int, lifetime: Lifetime, reason: str, worth: float) -> Marker:
+    field, index, _ = prompt.place(position)
+    return Marker(field, index, lifetime, reason, position, worth)
+
+
+def plan_learned(
+    sighting: Sighting,
+    matches: Matches,
+    reuse: Reuse,
+    capability: Capability,
+    prices: Multipliers,
+    can_mark: CanMark,
+    limit: int,
+) -> LearnedPlan:
+    """`limit` is how many leading blocks may be marked."""
+    prompt, seen, known, live = sighting.prompt, sighting.seen, sighting.known, matches.live
+    lifetime = capability.lifetime_seconds
+    site = reuse.observe(sighting, lifetime, capability.long_lifetime_seconds or lifetime)
+    paused = seen.time - site.last_call > lifetime or known > max(sighting.repeated, prompt.system_end - 1)
+    site.last_call = seen.time
+    context = seen.context = _context(sighting)
+    smallest = (capability.minimum_tokens or 0) * _FEWEST_BYTES_PER_TOKEN
+    cached = live.position if live else -1
+
+    due, turn = None, 0
+    if context == FOLLOWS and sighting.closest:
+        # Conversations of one length all end together, so each turn has its own rate and is given time.
+        due = seen.number + 2 * (seen.number - sighting.closest.number) + 2
+        turn = 0 if paused else min(seen.messages // 2, _DEEPEST_LEARNED_TURN)
+
+    options: dict[int, tuple[str, float, float]] = {}
+    tail_offer = None
+    for wanted, name, prior in _candidates(sighting, context, limit):
+        wanted = min(wanted, limit - 1)
+        if wanted < 0 or wanted in options or prompt.ends[wanted] < smallest:
+            continue
+        position = nearest_markable(prompt, wanted, can_mark)
+        if position is None or position in options or prompt.segment(position) not in capability.fields:
+            continue
+        if position <= cached or (name == _SYSTEM and position < known - 1):
+            options[position] = name, -1, -1  # inside a longer prefix, so it rides on that one's chances
+            continue
+        weight = prompt.ends[position] - prompt.bytes_before(known if position >= known else cached + 1)
+        key = context, name, paused, turn if name == _TAIL else 0
+        rate = site.rates.get(key)
+        if rate is None:
+            rate = site.rates[key] = Rate(min(prior, _PRIOR_AFTER_A_PAUSE) if paused else prior, prior, weight)
+        options[position] = name, *rate.chances()
+        if name != _TAIL or turn < _DEEPEST_LEARNED_TURN:
+            offer = Offer(rate, weight, seen.time)
+            reuse.offer(site, sighting.chain[position], offer, None if paused else due)
+            tail_offer = offer if name == _TAIL else tail_offer
+    if live and cached < limit:
+        options.setdefault(cached, (_REPEATED, -1, -1))
+
+    # Everything up to the deepest entry or marker is paid for already, so markers inside it are free.
+    paid = max([cached, *(position for position, _ in prompt.markers)])
+    if capability.implicit_breakpoint and prompt.implicit:
+        paid = len(prompt.values) - 1
+    markers: list[Marker] = []
+    chance = chance_long = deepest_chance = 0.0
+    positions = sorted(options, reverse=True)
+    for position, before in zip(positions, [*positions[1:], -1], strict=False):
+        name, own, own_long = options[position]
+        chance, chance_long = max(chance, own), max(chance_long, own_long)
+        gain = _gain(chance, prices.read, prices.write)
+        long = prices.write_long is not None and _gain(chance_long, prices.read, prices.write_long) > max(gain, 0)
+        if position > paid and not markers and gain <= 0 and not long:
+            continue
+        if not markers:
+            deepest_chance = chance
+        worth = (chance - deepest_chance + 0.2) * (prompt.ends[position] - prompt.bytes_before(before + 1))
+        if live and position == cached:
+            within_lookback = markers and markers[-1].position - position < (capability.lookback or 0)
+            reason = "this prefix is in the cache, and the marker reads it"
+            long, worth = live.entry.long, 0.1 if within_lookback and name != _SYSTEM else 2**60
+        elif own < 0:
+            reason = f"{name}: free inside a longer prefix, and other conversations may share it"
+        else:
+            reason = f"{name}: {chance_long if long else chance:.0%} chance that it is read again at this site"
+        markers.append(_marker(prompt, position, "long" if long else "short", reason, worth if markers else 2**61))
+    return LearnedPlan(markers, tail_offer)

@@ -1,0 +1,63 @@
+"""Why a figure is not known: a fixed code for labels, and one sentence for people."""
+
+CALL_FAILED = "call-failed"
+NO_USAGE = "no-usage"
+NO_CACHE_FIELDS = "no-cache-fields"
+NO_INPUT_COUNT = "no-input-count"
+USAGE_NOT_REQUESTED = "include_usage-not-set"
+STREAM_ENDED_EARLY = "stream-ended-early"
+BODY_NOT_READ = "body-not-read"
+INVALID_COUNT = "invalid-count"
+CONTRADICTORY_COUNTS = "contradictory-counts"
+UNTRUSTED_ZERO = "untrusted-zero"
+NO_CACHE = "no-cache"
+STRATEGY_DECLINED = "strategy-declined"
+INTERNAL_ERROR = "internal-error"
+
+UNKNOWN_MODEL = "unknown-model"
+MODEL_HIDDEN = "model-hidden"
+NO_RATE = "no-rate"
+NO_TIER_RATE = "no-tier-rate"
+NO_WRITE_COUNT = "no-write-count"
+WRITES_NOT_REPORTED = "writes-not-reported"
+WRITE_LIFETIME_UNKNOWN = "write-lifetime-unknown"
+
+PROMPT_ON_SERVER = "prompt-on-server"
+PROMPT_UNREADABLE = "prompt-unreadable"
+PROMPT_TOO_LARGE = "prompt-too-large"
+PROMPT_NOT_SEEN = "prompt-not-seen"
+SERVER_TOOLS = "server-tools"
+
+MEASURED = "The provider reported cache token counts."
+
+SENTENCES = {
+    CALL_FAILED: "The call failed before the provider reported cache usage.",
+    NO_USAGE: "The response carried no usage.",
+    NO_CACHE_FIELDS: "The response's usage had no cache read count; some providers omit it on a miss.",
+    NO_INPUT_COUNT: "The response's usage had no input count.",
+    USAGE_NOT_REQUESTED: 'This chat stream carried no usage: pass stream_options={"include_usage": True}.',
+    STREAM_ENDED_EARLY: "The stream ended, or was closed, before any usage arrived.",
+    BODY_NOT_READ: "The application did not read the response body through.",
+    INVALID_COUNT: "A token count in the response was not a whole number of zero or more.",
+    CONTRADICTORY_COUNTS: "The response's cache counts add up to more than its input count.",
+    UNTRUSTED_ZERO: "Another instrumentation recorded a cache count of 0, which it may write for a missing count.",
+    NO_CACHE: "This model is declared to have no prompt cache, or to report no cache usage.",
+    STRATEGY_DECLINED: "The application's own strategy gave no metrics for this call.",
+    INTERNAL_ERROR: "cachemeter failed while reading this call; its log has the fault.",
+    UNKNOWN_MODEL: "No price is listed for this model: pass prices= or aliases= to instrument().",
+    MODEL_HIDDEN: "The ARN hides its model, so capability and price are unknown: pass aliases= to instrument().",
+    NO_RATE: "The price list has no rate for one of this call's token classes: pass prices= to instrument().",
+    NO_TIER_RATE: "The price list has no rates for this call's service tier: pass prices= to instrument().",
+    NO_WRITE_COUNT: "This model bills cache writes, and the response had no write count.",
+    WRITES_NOT_REPORTED: "The provider reports no cache writes for this model.",
+    WRITE_LIFETIME_UNKNOWN: "Cache writes are priced by lifetime, and this call's lifetimes are not known.",
+    PROMPT_ON_SERVER: "Part of the prompt is held on the provider's server.",
+    PROMPT_UNREADABLE: "The request is not in a shape that cachemeter reads.",
+    PROMPT_NOT_SEEN: "The call was metered from another instrumentation's span, which has no prompt to compare.",
+    SERVER_TOOLS: "The provider made several passes, so the counts cover more than the prompt that was sent.",
+    PROMPT_TOO_LARGE: "The request is past cachemeter's limits on size, blocks or nesting.",
+}
+
+
+def explain(code: str) -> str:
+    return f"{code}: {SENTENCES[code]}"

@@ -1,0 +1,1 @@
+"""Attribute names, spans, metrics and their export."""

@@ -1,0 +1,72 @@
+"""A call's token counts, the same whichever way the provider counts."""
+
+from typing import Any, NamedTuple
+
+from . import reasons
+
+_MOST_TOKENS = 10**10
+
+
+class Usage(NamedTuple):
+    """`None` is a count that the response did not carry. `input` is the whole prompt, cached or not."""
+
+    input: int | None = None
+    read: int | None = None
+    write: int | None = None
+    write_short: int | None = None
+    write_long: int | None = None
+    output: int | None = None
+    audio: int | None = None
+    problem: str | None = None
+    """The reason code when the counts cannot be trusted."""
+    model: str | None = None
+    """Set on a part that another model served."""
+    parts: tuple["Usage", ...] = ()
+    """The separately billed passes that these counts sum."""
+
+
+def _as_count(value: object) -> int | None:
+    if type(value) is float and value.is_integer():
+        value = int(value)
+    return value if type(value) is int and 0 <= value <= _MOST_TOKENS else None
+
+
+def count_usage(
+    input: Any,
+    read: Any,
+    write: Any = None,
+    *,
+    inclusive: bool,
+    write_short: Any = None,
+    write_long: Any = None,
+    output: Any = None,
+    audio: Any = None,
+    model: str | None = None,
+) -> Usage:
+    """Check counts as a response gave them. `inclusive` says that `input` already holds reads and writes."""
+    given = [input, read, write, write_short, write_long]
+    counts = [value if value is None else _as_count(value) for value in given]
+    input, read, write, write_short, write_long = counts
+    output = _as_count(output)
+    if counts.count(None) != given.count(None):
+        return Usage(input if inclusive else None, output=output, problem=reasons.INVALID_COUNT)
+    cached = (read or 0) + (write or 0)
+    if input is not None:
+        if not inclusive:
+            input += cached
+        elif cached > input:
+            return Usage(input, output=output, problem=reasons.CONTRADICTORY_COUNTS)
+    if write is None or (write_short or 0) + (write_long or 0) > write:
+        write_short = write_long = None  # a stream can revise the total and leave the split behind
+    return Usage(input, read, write, write_short, write_long, output, audio and _as_count(audio), None, model)
+
+
+def sum_usage(parts: list[Usage]) -> Usage:
+    """One call's billed passes as a whole. A count that any pass lacks is missing from the sum."""
+    problem = next((part.problem for part in parts if part.problem), None)
+    if problem:
+        return Usage(problem=problem)
+    columns: list[Any] = [
+        None if None in column else sum(column) for column in zip(*(p[:7] for p in parts), strict=True)
+    ]
+    return Usage(*columns)._replace(parts=tuple(leaf for part in parts for leaf in part.parts or (part,)))

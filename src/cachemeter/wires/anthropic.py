@@ -1,0 +1,105 @@
+"""Anthropic Messages, on any host."""
+
+from typing import Any
+
+from .. import reasons
+from ..prompt import ASSISTANT, SYSTEM, USER, Json, Prompt, UnreadablePrompt
+from ..usage import Usage, count_usage, sum_usage
+from .base import Reading, digest_settings, listed, mapping
+from .parts import CACHE_CONTROL, PartsWire, add_content, add_tools, lifetime_of
+
+_ROLES = {"user": USER, "assistant": ASSISTANT, "system": SYSTEM}
+_SERVER_TOOL_BLOCKS = ("server_tool_use", "mcp_tool_use")
+
+
+def _one_pass(usage: Json) -> Usage:
+    split, model = mapping(usage.get("cache_creation")), usage.get("model")
+    return count_usage(
+        usage.get("input_tokens"),
+        usage.get("cache_read_input_tokens"),
+        usage.get("cache_creation_input_tokens"),
+        inclusive=False,
+        write_short=split.get("ephemeral_5m_input_tokens"),
+        write_long=split.get("ephemeral_1h_input_tokens"),
+        output=usage.get("output_tokens"),
+        model=model if isinstance(model, str) else None,
+    )
+
+
+class AnthropicWire(PartsWire):
+    name = "anthropic"
+    marker_key = CACHE_CONTROL
+    markable_types = frozenset({
+        "text", "image", "document", "search_result", "tool_use", "tool_result", "server_tool_use",
+        "web_search_tool_result", "web_fetch_tool_result", "code_execution_tool_result",
+        "bash_code_execution_tool_result", "container_upload", "text_editor_code_execution_tool_result",
+        "tool_search_tool_result", "mcp_tool_use", "mcp_tool_result", "compaction",
+    })  # fmt: skip
+
+    def read_prompt(self, body: Json) -> Prompt:
+        if body.get("thread"):
+            raise UnreadablePrompt(reasons.PROMPT_ON_SERVER)
+        prompt = Prompt(body)
+        add_tools(prompt, body.get("tools"))
+        add_content(prompt, SYSTEM, body.get("system"))
+        starts, roles = prompt.message_starts, prompt.roles
+        for message in listed(body.get("messages")):
+            starts.append(len(roles))
+            add_content(prompt, _ROLES.get(message["role"], USER), message["content"])
+        effort = mapping(body.get("output_config")).get("effort")
+        prompt.settings = (
+            0,
+            digest_settings(body.get("speed") == "fast"),
+            digest_settings(body.get("tool_choice"), body.get("thinking"), effort),
+        )
+        prompt.seal()
+        if top_level := body.get(CACHE_CONTROL):
+            last = next((p for p in reversed(range(len(roles))) if self.can_mark(prompt, p)), len(roles) - 1)
+            prompt.markers.append((last, lifetime_of(top_level)))
+        return prompt
+
+    def can_mark(self, prompt: Prompt, position: int) -> bool:
+        if position < prompt.tools_end:
+            tool = prompt.values[position]
+            return isinstance(tool, dict) and not tool.get("defer_loading")
+        if position >= prompt.messages_start and prompt.roles[position] == SYSTEM:
+            return False  # a system message may be scoped to its turn, and then refuses a marker
+        return super().can_mark(prompt, position)
+
+    def read_event(self, reading: Reading, event: Json) -> None:
+        kind = event.get("type")
+        if kind == "content_block_delta":
+            return
+        if kind == "error":
+            reading.failed = True
+        message = mapping(event.get("message")) if kind == "message_start" else event
+        reading.id = message.get("id") or reading.id
+        reading.model = message.get("model") or reading.model
+        reading.merge_usage(message.get("usage"))
+        if diagnostics := message.get("diagnostics") or mapping(event.get("delta")).get("diagnostics"):
+            miss = mapping(mapping(diagnostics).get("cache_miss_reason"))
+            reading.diagnostics = miss.get("type"), miss.get("cache_missed_input_tokens")
+        blocks = message.get("content")
+        for block in blocks if type(blocks) is list else (event.get("content_block"),):
+            if mapping(block).get("type") in _SERVER_TOOL_BLOCKS:
+                reading.several_passes = True
+
+    def read_usage(self, usage: Json) -> Usage:
+        # The top-level counts leave out compaction and advisor passes, which are billed.
+        iterations = usage.get("iterations")
+        if type(iterations) is list and len(iterations) > 1:
+            return sum_usage([_one_pass(mapping(iteration)) for iteration in iterations])
+        if type(iterations) is list and iterations and mapping(iterations[0]).get("type") == "compaction":
+            return _one_pass(iterations[0])
+        return _one_pass(usage)
+
+    def price_context(self, reading: Reading, body: Json) -> tuple[Any, Any, Any]:
+        usage = mapping(reading.usage)
+        return (
+            usage.get("service_tier"),
+            usage.get("speed") or body.get("speed"),
+            usage.get("inference_geo") or body.get("inference_geo"),
+        )
+
+
+ANTHROPIC = AnthropicWire()

@@ -1,0 +1,101 @@
+"""What every wire offers, and the reading of a response that they all fill in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xxhash import xxh3_64_intdigest
+
+from .. import reasons
+from ..capabilities import Capability
+from ..prompt import Json, Marker, Prompt, UnreadablePrompt, encode
+from ..usage import Usage
+
+_EMPTY: Json = {}
+
+
+def mapping(value: object) -> Json:
+    """`value` if it is a JSON object, else an empty one that must not be changed."""
+    return value if isinstance(value, dict) else _EMPTY
+
+
+def listed(value: object) -> Sequence[Any]:
+    """A request's list, without consuming anything that only looks like one."""
+    if isinstance(value, (list, tuple)):
+        return value
+    if value is None:
+        return ()
+    raise UnreadablePrompt(reasons.PROMPT_UNREADABLE)
+
+
+def digest_settings(*values: object) -> int:
+    if not any(values):
+        return 0
+    return xxh3_64_intdigest(encode(values, sort_keys=True)) >> 1
+
+
+def _merged(old: Json, new: Json) -> Json:
+    merged = dict(old)
+    for key, value in new.items():
+        if type(value) is dict:
+            merged[key] = _merged(mapping(old.get(key)), value)
+        elif value is not None:
+            merged[key] = value
+    return merged
+
+
+class Reading:
+    """What a response has said so far. Its size does not grow with a stream's length."""
+
+    id: Any = None
+    model: Any = None
+    tier: Any = None
+    usage: Json | None = None
+    diagnostics: Any = None
+    failed = False
+    several_passes = False
+    """The provider ran tools of its own, so the counts cover more than the prompt that was sent."""
+
+    def merge_usage(self, usage: object) -> None:
+        """Streams repeat cumulative counts, some only in part: the latest value of each field stands."""
+        if isinstance(usage, dict):
+            self.usage = _merged(self.usage or _EMPTY, usage)
+
+
+class Wire:
+    """A wire that takes no markers needs only `read_prompt`, `read_event` and `read_usage`."""
+
+    name: str
+
+    def read_prompt(self, body: Json) -> Prompt:
+        """Raises `UnreadablePrompt`, or a `TypeError` or the like on a body of another shape."""
+        raise UnreadablePrompt(reasons.PROMPT_UNREADABLE)
+
+    def read_event(self, reading: Reading, event: Json) -> None:
+        """Fold in a whole response body, or one event of a stream."""
+        raise NotImplementedError
+
+    def read_usage(self, usage: Json) -> Usage:
+        raise NotImplementedError
+
+    def price_context(self, reading: Reading, body: Json) -> tuple[Any, Any, Any]:
+        """The service tier, speed and region that the call was billed at."""
+        return reading.tier, None, None
+
+    def silent_stream_reason(self, body: Json) -> str:
+        """Why a stream for this request might end with no usage."""
+        return reasons.STREAM_ENDED_EARLY
+
+    def path(self, prompt: Prompt, position: int) -> str:
+        field, index, _ = prompt.place(position)
+        return f"{field}[{index}]"
+
+    def can_mark(self, prompt: Prompt, position: int) -> bool:
+        return False
+
+    def write_markers(self, prompt: Prompt, markers: Sequence[Marker], capability: Capability) -> Json:
+        """A copy of the prompt's body with the markers on it. Shares whatever it leaves unchanged."""
+        raise NotImplementedError
+
+    def split_text(self, prompt: Prompt, position: int, offset: int) -> Json:
+        """A copy of the prompt's body with one markable text block cut in two."""
+        raise NotImplementedError

@@ -1,0 +1,112 @@
+"""Bedrock Converse, where a marker is a list element of its own."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .. import reasons
+from ..capabilities import Capability
+from ..prompt import ASSISTANT, SYSTEM, TOOL, USER, Json, Marker, Prompt, UnreadablePrompt
+from ..usage import Usage, count_usage
+from .base import Reading, Wire, digest_settings, listed, mapping
+from .parts import lifetime_of
+
+_POINT = "cachePoint"
+_MARKABLE = frozenset({"text", "image", "document", "video", "toolUse", "toolResult", "toolSpec"})
+
+
+def _add(prompt: Prompt, role: int, parts: object) -> None:
+    for part in listed(parts):
+        if _POINT in part:
+            prompt.markers.append((max(len(prompt.values) - 1, 0), lifetime_of(part[_POINT])))
+        else:
+            prompt.values.append(part["text"] if len(part) == 1 and "text" in part else part)
+            prompt.roles.append(role)
+
+
+def _list_index(parts: Sequence[Json], block: int) -> int:
+    return [index for index, part in enumerate(parts) if _POINT not in part][block]
+
+
+def _replace(prompt: Prompt, body: Json, position: int, change: Callable[[Json], list[Json]]) -> Json:
+    def replaced(parts: Sequence[Json], block: int) -> list[Json]:
+        at = _list_index(parts, block)
+        return [*parts[:at], *change(parts[at]), *parts[at + 1 :]]
+
+    field, index, block = prompt.place(position)
+    if field == "tools":
+        return {**body, "toolConfig": {**body["toolConfig"], "tools": replaced(body["toolConfig"]["tools"], index)}}
+    if field == "system":
+        return {**body, "system": replaced(body["system"], index)}
+    messages = list(body["messages"])
+    messages[index] = {**messages[index], "content": replaced(messages[index]["content"], block)}
+    return {**body, "messages": messages}
+
+
+class ConverseWire(Wire):
+    name = "converse"
+
+    def read_prompt(self, body: Json) -> Prompt:
+        if body.get("promptVariables") or ":prompt/" in str(body.get("modelId")):
+            raise UnreadablePrompt(reasons.PROMPT_ON_SERVER)
+        prompt, tool_config = Prompt(body), mapping(body.get("toolConfig"))
+        _add(prompt, TOOL, tool_config.get("tools"))
+        prompt.tools_end = len(prompt.values)
+        _add(prompt, SYSTEM, body.get("system"))
+        for message in listed(body.get("messages")):
+            prompt.message_starts.append(len(prompt.values))
+            _add(prompt, ASSISTANT if message["role"] == "assistant" else USER, message["content"])
+        extra = mapping(body.get("additionalModelRequestFields"))
+        thinking = extra.get("thinking") or extra.get("reasoning_config")
+        prompt.settings = (0, 0, digest_settings(tool_config.get("toolChoice"), thinking, extra.get("output_config")))
+        return prompt.seal()
+
+    def path(self, prompt: Prompt, position: int) -> str:
+        field, index, _ = prompt.place(position)
+        if field != "messages":
+            index = _list_index(prompt.body["toolConfig"]["tools"] if field == "tools" else prompt.body[field], index)
+        return f"{field}[{index}]"
+
+    def can_mark(self, prompt: Prompt, position: int) -> bool:
+        value = prompt.values[position]
+        if isinstance(value, str):
+            return bool(value) and not value.isspace()
+        if "document" in mapping(value):
+            return mapping(value["document"]).get("format") == "pdf"
+        return not _MARKABLE.isdisjoint(mapping(value))
+
+    def write_markers(self, prompt: Prompt, markers: Sequence[Marker], capability: Capability) -> Json:
+        body = prompt.body
+        for marker in markers:
+            point = {"type": "default", "ttl": "1h"} if marker.lifetime == "long" else {"type": "default"}
+            body = _replace(prompt, body, marker.position, lambda part: [part, {_POINT: point}])  # noqa: B023
+        return body
+
+    def split_text(self, prompt: Prompt, position: int, offset: int) -> Json:
+        return _replace(
+            prompt, prompt.body, position, lambda p: [{"text": p["text"][:offset]}, {"text": p["text"][offset:]}]
+        )
+
+    def read_event(self, reading: Reading, event: Json) -> None:
+        if "contentBlockDelta" in event:
+            return
+        holder = mapping(event.get("metadata")) or event
+        reading.merge_usage(holder.get("usage"))
+        reading.tier = mapping(holder.get("serviceTier")).get("type") or reading.tier
+
+    def read_usage(self, usage: Json) -> Usage:
+        details = usage.get("cacheDetails")
+        split: dict[str, Any] = {}
+        if type(details) is list and details:
+            split = {"5m": 0, "1h": 0} | {str(mapping(d).get("ttl")): mapping(d).get("inputTokens") for d in details}
+        return count_usage(
+            usage.get("inputTokens"),
+            usage.get("cacheReadInputTokens", usage.get("cacheReadInputTokenCount")),
+            usage.get("cacheWriteInputTokens", usage.get("cacheWriteInputTokenCount")),
+            inclusive=False,
+            write_short=split.get("5m"),
+            write_long=split.get("1h"),
+            output=usage.get("outputTokens"),
+        )
+
+
+CONVERSE = ConverseWire()

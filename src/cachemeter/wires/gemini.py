@@ -1,0 +1,58 @@
+"""Gemini generateContent. Its cache takes no markers, and a miss omits the cached count."""
+
+from .. import reasons
+from ..prompt import ASSISTANT, SYSTEM, TOOL, USER, Json, Prompt, UnreadablePrompt
+from ..usage import Usage, count_usage
+from .base import Reading, Wire, digest_settings, listed, mapping
+
+_VERTEX_TIERS = {"ON_DEMAND": "standard", "ON_DEMAND_PRIORITY": "priority", "ON_DEMAND_FLEX": "flex"}
+
+
+def _add(prompt: Prompt, role: int, parts: object) -> None:
+    for part in listed(parts):
+        prompt.values.append(part["text"] if len(part) == 1 and "text" in part else part)
+        prompt.roles.append(role)
+
+
+class GeminiWire(Wire):
+    name = "gemini"
+
+    def read_prompt(self, body: Json) -> Prompt:
+        if body.get("cachedContent"):
+            raise UnreadablePrompt(reasons.PROMPT_ON_SERVER)
+        prompt = Prompt(body)
+        for tool in listed(body.get("tools")):
+            # Each declared function is a tool, so that a reordering of them is told from a change.
+            _add(prompt, TOOL, tool.get("functionDeclarations") or tool.get("function_declarations") or [tool])
+        prompt.tools_end = len(prompt.values)
+        _add(prompt, SYSTEM, mapping(body.get("systemInstruction") or body.get("system_instruction")).get("parts"))
+        for content in listed(body.get("contents")):
+            prompt.message_starts.append(len(prompt.values))
+            _add(prompt, ASSISTANT if content.get("role") == "model" else USER, content.get("parts"))
+        prompt.settings = (0, 0, digest_settings(body.get("toolConfig")))
+        return prompt.seal()
+
+    def read_event(self, reading: Reading, event: Json) -> None:
+        if "error" in event:
+            reading.failed = True
+        usage = event.get("usageMetadata")
+        if isinstance(usage, dict):
+            reading.merge_usage(usage)
+            traffic = usage.get("trafficType")
+            reading.tier = usage.get("serviceTier") or _VERTEX_TIERS.get(str(traffic), traffic) or reading.tier
+            reading.id = event.get("responseId") or reading.id
+            reading.model = event.get("modelVersion") or reading.model
+
+    def read_usage(self, usage: Json) -> Usage:
+        details = usage.get("promptTokensDetails")
+        modalities = map(mapping, details if type(details) is list else ())
+        return count_usage(
+            usage.get("promptTokenCount"),
+            usage.get("cachedContentTokenCount"),
+            inclusive=True,
+            output=usage.get("candidatesTokenCount"),
+            audio=next((each.get("tokenCount") for each in modalities if each.get("modality") == "AUDIO"), None),
+        )
+
+
+GEMINI = GeminiWire()

@@ -1,0 +1,122 @@
+"""Wires whose content is a string or a list of typed parts, with a marker as a key on a part."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..capabilities import Capability
+from ..prompt import TOOL, Json, Lifetime, Marker, Prompt
+from .base import Wire, listed, mapping
+
+CACHE_CONTROL = "cache_control"
+BREAKPOINT = "prompt_cache_breakpoint"
+
+_LONG_TTLS = ("1h", "12h")
+_SPELLINGS: dict[tuple[str, Lifetime], Json] = {
+    (CACHE_CONTROL, "short"): {"type": "ephemeral"},
+    (CACHE_CONTROL, "long"): {"type": "ephemeral", "ttl": "1h"},
+    (BREAKPOINT, "short"): {"mode": "explicit"},
+    (BREAKPOINT, "long"): {"mode": "explicit", "ttl": "12h"},
+}
+
+
+def lifetime_of(marker: object, default: Lifetime | None = None) -> Lifetime:
+    ttl = mapping(marker).get("ttl")
+    return "long" if ttl in _LONG_TTLS else "short" if ttl else default or "short"
+
+
+def unmarked(prompt: Prompt, part: Json) -> Json:
+    """`part` without its marker, which is noted against the block that the prompt takes next."""
+    bare = dict(part)
+    marker = bare.pop(CACHE_CONTROL, None) or bare.pop(BREAKPOINT, None)
+    bare.pop(BREAKPOINT, None)
+    if marker:
+        prompt.markers.append((len(prompt.values), lifetime_of(marker, prompt.implicit)))
+    return bare
+
+
+def _without_inner_markers(prompt: Prompt, value: Any) -> Any:
+    """A tool result or a document, whose own parts can carry markers and have two spellings."""
+    if "source" in value:
+        source = value["source"]
+        return {**value, "source": _without_inner_markers(prompt, source)} if type(source) is dict else value
+    content = value.get("content")
+    if type(content) is not list:
+        return value
+    parts = [unmarked(prompt, part) if type(part) is dict else part for part in content]
+    parts = [_without_inner_markers(prompt, part) if type(part) is dict else part for part in parts]
+    if len(parts) == 1 and mapping(parts[0]).keys() == {"type", "text"}:
+        return {**value, "content": parts[0]["text"]}
+    return {**value, "content": parts}
+
+
+def add_tools(prompt: Prompt, tools: object) -> None:
+    values = prompt.values
+    for tool in listed(tools):
+        values.append(unmarked(prompt, tool) if CACHE_CONTROL in tool else tool)
+    prompt.tools_end = len(values)
+    prompt.roles += [TOOL] * len(values)
+
+
+def add_content(prompt: Prompt, role: int, content: object) -> None:
+    if isinstance(content, str):
+        prompt.values.append(content)
+        prompt.roles.append(role)
+        return
+    for part in content if type(content) is list else listed(content):
+        if len(part) == 2 and "text" in part:
+            part = part["text"]
+        else:
+            marked = CACHE_CONTROL in part or BREAKPOINT in part
+            if type(part.get("content")) is list or "source" in part:
+                part = _without_inner_markers(prompt, part)
+            if marked:
+                part = unmarked(prompt, part)
+                if len(part) == 2 and "text" in part:
+                    part = part["text"]
+        prompt.values.append(part)
+        prompt.roles.append(role)
+
+
+class PartsWire(Wire):
+    marker_key: str
+    markable_types: frozenset[str]
+    messages_key = "messages"
+    text_type = "text"
+
+    def can_mark(self, prompt: Prompt, position: int) -> bool:
+        value = prompt.values[position]
+        if isinstance(value, dict):
+            if value.get("type") not in self.markable_types:
+                return False
+            value = value.get("text", "not a text block")
+        return isinstance(value, str) and bool(value) and not value.isspace()
+
+    def write_markers(self, prompt: Prompt, markers: Sequence[Marker], capability: Capability) -> Json:
+        key = capability.marker_key or self.marker_key
+        body = prompt.body
+        for marker in markers:
+            spelled = {key: dict(_SPELLINGS[key, marker.lifetime])}
+            body = self._replace(prompt, body, marker.position, lambda part: [part | spelled])  # noqa: B023
+        return body
+
+    def split_text(self, prompt: Prompt, position: int, offset: int) -> Json:
+        def halves(part: Json) -> list[Json]:
+            return [{"type": self.text_type, "text": part["text"][:offset]}, {**part, "text": part["text"][offset:]}]
+
+        return self._replace(prompt, prompt.body, position, halves)
+
+    def _replace(self, prompt: Prompt, body: Json, position: int, change: Callable[[Json], list[Json]]) -> Json:
+        def replaced(content: Any, at: int) -> list[Json]:
+            parts = [{"type": self.text_type, "text": content}] if isinstance(content, str) else list(content)
+            parts[at : at + 1] = change(parts[at])
+            return parts
+
+        field, index, part = prompt.place(position)
+        if field != "messages":
+            return {**body, field: replaced(body[field], index)}
+        given = body[self.messages_key]
+        messages = [{"role": "user", "content": given}] if isinstance(given, str) else list(given)
+        message = messages[index]
+        key = "content" if "role" in message else "output"
+        messages[index] = {**message, key: replaced(message[key], part)}
+        return {**body, self.messages_key: messages}
