@@ -15,9 +15,9 @@ from cachemeter.wires.sse import UsageScanner
 
 TAP = "_cachemeter_tap"
 
-_MAX_BODY_BYTES = 64 * 1024 * 1024
+MAX_BODY_BYTES = 64 * 1024 * 1024
 _READERS = ("httpx", "httpx2", "anthropic", "openai")
-_Proxy: Any = getattr(wrapt, "BaseObjectProxy", wrapt.ObjectProxy)
+Proxy: Any = getattr(wrapt, "BaseObjectProxy", wrapt.ObjectProxy)
 
 
 def _error_in_flight() -> BaseException | None:
@@ -29,11 +29,13 @@ def _error_in_flight() -> BaseException | None:
     return error if handler.partition(".")[0] in _READERS or not isinstance(error, Exception) else None
 
 
-def feed_json(call: Call, content: bytes | bytearray) -> None:
+def feed_json(call: Call, content: str | bytes | bytearray) -> bool:
+    """Whether `content` was a whole JSON document."""
     try:
         call.feed_body(orjson.loads(content))
     except orjson.JSONDecodeError:
-        return
+        return False
+    return True
 
 
 class Tap:
@@ -57,7 +59,7 @@ class Tap:
             if self._scanner:
                 for event in self._scanner.feed(chunk):
                     self.call.feed(event)
-            elif len(self._body) < _MAX_BODY_BYTES:
+            elif len(self._body) < MAX_BODY_BYTES:
                 self._body += chunk
         except Exception as error:
             report_fault("reading a response's bytes", error)
@@ -113,8 +115,7 @@ class Tap:
             self.see(b"\n")
             self.call.finish(error, streamed=True)
         else:
-            feed_json(self.call, self._body)
-            read_through = self.call.reading.id is not None
+            read_through = feed_json(self.call, self._body) or self.call.reading.id is not None
             self.call.finish(error, if_missing=reasons.NO_USAGE if read_through else reasons.BODY_NOT_READ)
         self._body = bytearray()
         if (response := self._response()) is not None:
@@ -125,7 +126,7 @@ class Tap:
         self.end()
 
 
-class _Body(_Proxy):  # type: ignore[misc]
+class _Body(Proxy):  # type: ignore[misc]
     """The response's own byte stream, with its closing seen. Reading goes straight to the original."""
 
     def __init__(self, body: Any, tap: Tap) -> None:

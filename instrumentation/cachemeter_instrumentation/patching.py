@@ -14,6 +14,10 @@ from cachemeter.guard import say_once
 PATCHES = {
     "anthropic": "anthropic",
     "openai": "openai",
+    "botocore.client": "botocore",
+    "aiobotocore.client": "aiobotocore",
+    "google.genai": "google_genai",
+    "google.genai._gaos.basesdk": "google_interactions",
 }
 
 Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]

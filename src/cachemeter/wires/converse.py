@@ -11,7 +11,8 @@ from .base import Reading, Wire, digest_settings, listed, mapping
 from .parts import lifetime_of
 
 _POINT = "cachePoint"
-_MARKABLE = frozenset({"text", "image", "document", "video", "toolUse", "toolResult", "toolSpec"})
+_MARKABLE = frozenset({"image", "toolUse", "toolResult", "toolSpec"})
+_ROLES = {"assistant": ASSISTANT, "system": SYSTEM}
 
 
 def _add(prompt: Prompt, role: int, parts: object) -> None:
@@ -54,7 +55,7 @@ class ConverseWire(Wire):
         _add(prompt, SYSTEM, body.get("system"))
         for message in listed(body.get("messages")):
             prompt.message_starts.append(len(prompt.values))
-            _add(prompt, ASSISTANT if message["role"] == "assistant" else USER, message["content"])
+            _add(prompt, _ROLES.get(message["role"], USER), message["content"])
         extra = mapping(body.get("additionalModelRequestFields"))
         thinking = extra.get("thinking") or extra.get("reasoning_config")
         prompt.settings = (0, 0, digest_settings(tool_config.get("toolChoice"), thinking, extra.get("output_config")))
@@ -68,6 +69,8 @@ class ConverseWire(Wire):
 
     def can_mark(self, prompt: Prompt, position: int) -> bool:
         value = prompt.values[position]
+        if position >= prompt.messages_start and prompt.roles[position] == SYSTEM:
+            return False
         if isinstance(value, str):
             return bool(value) and not value.isspace()
         if "document" in mapping(value):

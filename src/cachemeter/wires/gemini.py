@@ -1,5 +1,7 @@
 """Gemini generateContent. Its cache takes no markers, and a miss omits the cached count."""
 
+from typing import Any
+
 from .. import reasons
 from ..prompt import ASSISTANT, SYSTEM, TOOL, USER, Json, Prompt, UnreadablePrompt
 from ..usage import Usage, count_usage
@@ -14,11 +16,21 @@ def _add(prompt: Prompt, role: int, parts: object) -> None:
         prompt.roles.append(role)
 
 
+def audio_tokens(by_modality: object, count_key: str) -> Any:
+    modalities = map(mapping, by_modality if type(by_modality) is list else ())
+    return next((each.get(count_key) for each in modalities if each.get("modality") in ("AUDIO", "audio")), None)
+
+
+def with_thoughts(output: Any, thoughts: Any) -> Any:
+    """Gemini counts thinking apart, and the GenAI conventions count it as output."""
+    return (output or 0) + thoughts if type(thoughts) is int and isinstance(output, int | None) else output
+
+
 class GeminiWire(Wire):
     name = "gemini"
 
     def read_prompt(self, body: Json) -> Prompt:
-        if body.get("cachedContent"):
+        if body.get("cachedContent") or body.get("cached_content"):
             raise UnreadablePrompt(reasons.PROMPT_ON_SERVER)
         prompt = Prompt(body)
         for tool in listed(body.get("tools")):
@@ -29,7 +41,7 @@ class GeminiWire(Wire):
         for content in listed(body.get("contents")):
             prompt.message_starts.append(len(prompt.values))
             _add(prompt, ASSISTANT if content.get("role") == "model" else USER, content.get("parts"))
-        prompt.settings = (0, 0, digest_settings(body.get("toolConfig")))
+        prompt.settings = (0, 0, digest_settings(body.get("toolConfig") or body.get("tool_config")))
         return prompt.seal()
 
     def read_event(self, reading: Reading, event: Json) -> None:
@@ -42,16 +54,15 @@ class GeminiWire(Wire):
             reading.tier = usage.get("serviceTier") or _VERTEX_TIERS.get(str(traffic), traffic) or reading.tier
             reading.id = event.get("responseId") or reading.id
             reading.model = event.get("modelVersion") or reading.model
+            reading.several_passes |= bool(usage.get("toolUsePromptTokenCount"))
 
     def read_usage(self, usage: Json) -> Usage:
-        details = usage.get("promptTokensDetails")
-        modalities = map(mapping, details if type(details) is list else ())
         return count_usage(
             usage.get("promptTokenCount"),
             usage.get("cachedContentTokenCount"),
             inclusive=True,
-            output=usage.get("candidatesTokenCount"),
-            audio=next((each.get("tokenCount") for each in modalities if each.get("modality") == "AUDIO"), None),
+            output=with_thoughts(usage.get("candidatesTokenCount"), usage.get("thoughtsTokenCount")),
+            audio=audio_tokens(usage.get("promptTokensDetails"), "tokenCount"),
         )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-_WORTH_DECODING = re.compile(rb'"(?:usage|usageMetadata|error)"\s*:\s*\{|"type"\s*:\s*"error"')
+_WORTH_DECODING = re.compile(rb'"(?:usage|usageMetadata|total_usage|error)"\s*:\s*\{|"type"\s*:\s*"error"')
 _MAX_LINE = 16 * 1024 * 1024
 
 

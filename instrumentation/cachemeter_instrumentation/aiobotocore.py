@@ -1,0 +1,11 @@
+"""Bedrock's runtime through aiobotocore, and so aioboto3."""
+
+from typing import Any
+
+from .botocore import begin
+from .exchange import around_async
+from .patching import wrap
+
+
+def patch(client: Any) -> None:
+    wrap(client.AioBaseClient, "_make_api_call", around_async(begin))

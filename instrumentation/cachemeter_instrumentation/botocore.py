@@ -1,0 +1,68 @@
+"""Bedrock's runtime through botocore, and so boto3."""
+
+import re
+from typing import Any
+
+from cachemeter.call import Call
+from cachemeter.prompt import Json
+from cachemeter.wires.converse import CONVERSE
+from cachemeter.wires.invoke import headers_event, invoke_wire
+
+from . import aws_body, json_body
+from .exchange import Arguments, Exchange, argument, around, replacing
+from .patching import wrap
+
+_OPERATIONS = frozenset({"Converse", "ConverseStream", "InvokeModel", "InvokeModelWithResponseStream"})
+_MARKER_UNKNOWN_TO_SDK = re.compile(r'Unknown parameter in (\S+: "cachePoint"|\S+\.cachePoint:)')
+
+
+class _Converse(Exchange):
+    @staticmethod
+    def status(error: BaseException) -> int | None:
+        if type(error).__name__ == "ParamValidationError":  # an older botocore refuses a marker before sending it
+            return 400 if _MARKER_UNKNOWN_TO_SDK.search(str(error)) else None
+        status: int | None = (getattr(error, "response", None) or {}).get("ResponseMetadata", {}).get("HTTPStatusCode")
+        return status
+
+    def with_body(self, body: Json, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+        return replacing(args, kwargs, 1, "api_params", body)
+
+    def follow(self, response: Any) -> Any:
+        if "stream" in response:
+            aws_body.follow_events(self.call, response["stream"])
+        else:
+            self.call.feed(response)
+            self.call.finish()
+        return response
+
+
+class _Invoke(_Converse):
+    def with_body(self, body: Json, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+        params, data = argument(args, kwargs, 1, "api_params"), json_body.encode(body)
+        marked = data.decode() if isinstance(params["body"], str) else data  # event handlers expect the caller's type
+        return super().with_body({**params, "body": marked}, args, kwargs)
+
+    def follow(self, response: Any) -> Any:
+        headers, body = response.get("ResponseMetadata", {}).get("HTTPHeaders", {}), response.get("body")
+        self.call.feed(headers_event(headers))
+        if hasattr(body, "read"):
+            aws_body.follow_body(self.call, body)
+        else:
+            aws_body.follow_events(self.call, body)
+        return response
+
+
+def begin(client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exchange | None:
+    operation = argument(args, kwargs, 0, "operation_name")
+    if operation not in _OPERATIONS or client.meta.service_model.service_name != "bedrock-runtime":
+        return None
+    params = argument(args, kwargs, 1, "api_params")
+    converse = operation.startswith("Converse")
+    body = params if converse else json_body.decode(params.get("body"))
+    wire = CONVERSE if converse else invoke_wire(body)
+    call = Call.begin(wire, client.meta.endpoint_url, params.get("modelId"), body, provider="aws.bedrock")
+    return (_Converse if converse else _Invoke)(call) if call else None
+
+
+def patch(client: Any) -> None:
+    wrap(client.BaseClient, "_make_api_call", around(begin))

@@ -1,0 +1,55 @@
+"""google-genai's generateContent, with an API key or on Vertex. Chats and function calling go through it."""
+
+import copy
+import re
+from typing import Any
+
+from cachemeter.call import Call
+from cachemeter.wires.gemini import GEMINI
+
+from .exchange import Exchange, argument, around, around_async
+from .http_body import feed_json
+from .patching import wrap
+from .streams import Watch
+
+GENERATE = re.compile(
+    r"(?P<base>.*?)/(?:models/|(?=(?:tunedModels|endpoints)/))(?P<model>[^?]+):(?:generate|streamGenerate)Content(\?|$)"
+)
+
+
+class _Generate(Exchange):
+    def follow(self, response: Any) -> Any:
+        call = self.call
+        if isinstance(response.response_stream, list):
+            for text in response.response_stream:
+                feed_json(call, text)
+            call.finish()
+            return response
+        watch = Watch(call)
+
+        def see(event: Any) -> None:
+            call.feed(event)
+            if call.reading.failed:  # the SDK raises, and the traceback keeps the stream open
+                watch.end()
+
+        # The response and its iterator hold each other. A copy stays out of that cycle, and is released at once.
+        followed = copy.copy(response)
+        followed.segments = lambda: watch.through(response.segments(), see)
+        followed.async_segments = lambda: watch.through_async(response.async_segments(), see)
+        return followed
+
+
+def _begin(client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exchange | None:
+    request = argument(args, kwargs, 0, "http_request")
+    route = GENERATE.match(request.url)
+    if not route or not isinstance(request.data, dict):
+        return None
+    provider = "gcp.vertex_ai" if client.vertexai else "gcp.gemini"
+    call = Call.begin(GEMINI, route["base"], route["model"], request.data, account=client.api_key, provider=provider)
+    return _Generate(call) if call else None
+
+
+def patch(genai: Any) -> None:
+    # These come after `extra_body` is merged and before retries.
+    wrap(genai._api_client.BaseApiClient, "_request", around(_begin))
+    wrap(genai._api_client.BaseApiClient, "_async_request", around_async(_begin))

@@ -1,0 +1,58 @@
+"""Gemini Interactions. Its cache takes no markers."""
+
+from typing import Any
+
+from .. import reasons
+from ..prompt import ASSISTANT, SYSTEM, USER, Json, Prompt, UnreadablePrompt
+from ..usage import Usage, count_usage
+from .base import Reading, Wire, digest_settings, listed, mapping
+from .gemini import audio_tokens, with_thoughts
+from .parts import add_content, add_tools
+
+_HELD_ON_SERVER = ("previous_interaction_id", "cached_content", "continuation_token", "agent")
+_MODEL_STEPS = ("model_output", "thought", "_call")
+
+
+class InteractionsWire(Wire):
+    name = "interactions"
+
+    def read_prompt(self, body: Json) -> Prompt:
+        if any(map(body.get, _HELD_ON_SERVER)):
+            raise UnreadablePrompt(reasons.PROMPT_ON_SERVER)
+        prompt, given = Prompt(body), body.get("input")
+        add_tools(prompt, body.get("tools"))
+        add_content(prompt, SYSTEM, body.get("system_instruction"))
+        for step in [given] if isinstance(given, (str, dict)) else listed(given):
+            prompt.message_starts.append(len(prompt.values))
+            fields = mapping(step)
+            by_model = fields.get("role") == "model" or str(fields.get("type")).endswith(_MODEL_STEPS)
+            content = step if isinstance(step, str) else fields.get("content") or [step]
+            add_content(prompt, ASSISTANT if by_model else USER, content)
+        prompt.settings = (0, 0, digest_settings(mapping(body.get("generation_config")).get("tool_choice")))
+        return prompt.seal()
+
+    def read_event(self, reading: Reading, event: Json) -> None:
+        interaction = mapping(event.get("interaction")) or event
+        if event.get("error") or interaction.get("status") == "failed":
+            reading.failed = True
+        reading.id = interaction.get("id") or reading.id
+        reading.model = interaction.get("model") or reading.model
+        reading.tier = interaction.get("service_tier") or reading.tier
+        if usage := mapping(interaction.get("usage") or mapping(event.get("metadata")).get("total_usage")):
+            reading.merge_usage(usage)
+            reading.several_passes |= bool(usage.get("total_tool_use_tokens"))
+
+    def read_usage(self, usage: Json) -> Usage:
+        return count_usage(
+            usage.get("total_input_tokens"),
+            usage.get("total_cached_tokens"),
+            inclusive=True,
+            output=with_thoughts(usage.get("total_output_tokens"), usage.get("total_thought_tokens")),
+            audio=audio_tokens(usage.get("input_tokens_by_modality"), "tokens"),
+        )
+
+    def price_context(self, reading: Reading, body: Json) -> tuple[Any, Any, Any]:
+        return reading.tier or body.get("service_tier"), None, None
+
+
+INTERACTIONS = InteractionsWire()

@@ -1,0 +1,119 @@
+"""Bedrock InvokeModel, whose bodies are each model's own, with Bedrock's counts beside them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..capabilities import Capability
+from ..prompt import Json, Marker, Prompt
+from ..usage import Usage, count_usage
+from . import openai_usage
+from .anthropic import ANTHROPIC
+from .base import Reading, Wire, mapping
+from .converse import CONVERSE
+from .openai import CHAT
+
+METRICS = "amazon-bedrock-invocationMetrics"
+
+_HEADERS = {
+    "x-amzn-bedrock-input-token-count": "inputTokenCount",
+    "x-amzn-bedrock-output-token-count": "outputTokenCount",
+    "x-amzn-bedrock-cache-read-input-token-count": "cacheReadInputTokenCount",
+    "x-amzn-bedrock-cache-write-input-token-count": "cacheWriteInputTokenCount",
+}
+_TIER = "x-amzn-bedrock-service-tier"
+# Llama and Titan have no usage object.
+_LOOSE_COUNTS = {
+    "prompt_token_count": "prompt_tokens",
+    "generation_token_count": "completion_tokens",
+    "inputTextTokenCount": "prompt_tokens",
+}
+
+
+def headers_event(headers: Mapping[str, str]) -> Json:
+    """What a response's headers say, as an event for `read_event`."""
+    found = {name: headers[header] for header, name in _HEADERS.items() if header in headers}
+    counts = {name: int(text) if text.isdecimal() and len(text) < 20 else text for name, text in found.items()}
+    return {METRICS: counts or None, _TIER: headers.get(_TIER)}
+
+
+def _models_own(usage: Json) -> Usage:
+    if "inputTokens" in usage:
+        return CONVERSE.read_usage(usage)
+    return openai_usage.read_usage(usage) if _is_inclusive(usage) else ANTHROPIC.read_usage(usage)
+
+
+def _is_inclusive(usage: Json) -> bool:
+    return "prompt_tokens" in usage or "input_tokens_details" in usage
+
+
+class InvokeWire(Wire):
+    """The request is read and marked as `inner`. The response is read by its own shape, whatever the request's."""
+
+    def __init__(self, inner: Wire, name: str) -> None:
+        self._inner, self.name = inner, name
+
+    def read_prompt(self, body: Json) -> Prompt:
+        return self._inner.read_prompt(body)
+
+    def path(self, prompt: Prompt, position: int) -> str:
+        return self._inner.path(prompt, position)
+
+    def can_mark(self, prompt: Prompt, position: int) -> bool:
+        return self._inner.can_mark(prompt, position)
+
+    def write_markers(self, prompt: Prompt, markers: Sequence[Marker], capability: Capability) -> Json:
+        return self._inner.write_markers(prompt, markers, capability)
+
+    def split_text(self, prompt: Prompt, position: int, offset: int) -> Json:
+        return self._inner.split_text(prompt, position, offset)
+
+    def read_event(self, reading: Reading, event: Json) -> None:
+        ANTHROPIC.read_event(reading, event)  # its id, model and usage are where most models have theirs
+        reading.merge_usage(mapping(event.get("metadata")).get("usage"))
+        reading.tier = event.get(_TIER) or reading.tier
+        if loose := {name: event[key] for key, name in _LOOSE_COUNTS.items() if event.get(key) is not None}:
+            reading.merge_usage(loose)
+        if billed := mapping(mapping(event.get("meta")).get("billed_units")):  # Cohere
+            reading.merge_usage({key: billed.get(key) for key in ("input_tokens", "output_tokens")})
+        if metrics := mapping(event.get(METRICS)):
+            reading.merge_usage({METRICS: metrics})
+
+    def read_usage(self, usage: Json) -> Usage:
+        own, metrics = _models_own(usage), usage.get(METRICS)
+        if metrics is None or own.problem or own.parts:
+            return own
+        read, write = metrics.get("cacheReadInputTokenCount"), metrics.get("cacheWriteInputTokenCount")
+        # A model can leave its cache counts out, or at zero, where Bedrock's have them.
+        has_more = (own.read is None and read is not None) or ((read or write) and not (own.read or own.write))
+        if own.input is not None and not has_more:
+            return own
+        inclusive = _is_inclusive(usage) and own.input is not None
+        return count_usage(
+            own.input if inclusive else metrics.get("inputTokenCount"),
+            own.read if read is None else read,
+            own.write if write is None else write,
+            inclusive=inclusive,
+            write_short=own.write_short,
+            write_long=own.write_long,
+            output=metrics.get("outputTokenCount", own.output),
+        )
+
+    def price_context(self, reading: Reading, body: Json) -> tuple[Any, Any, Any]:
+        tier, speed, _ = ANTHROPIC.price_context(reading, body)  # the model's id carries the region
+        return reading.tier or tier, speed, None
+
+
+_CLAUDE = InvokeWire(ANTHROPIC, ANTHROPIC.name)
+_NOVA = InvokeWire(CONVERSE, CONVERSE.name)
+_OTHER = InvokeWire(CHAT, "invoke")
+
+
+def invoke_wire(body: Json) -> Wire:
+    """By the body's shape, since an ARN can hide the model."""
+    messages = body.get("messages")
+    if type(messages) is not list or not messages:
+        return _OTHER
+    if "anthropic_version" in body:
+        return _CLAUDE
+    content = mapping(messages[0]).get("content")
+    return _NOVA if type(content) is list and content and "type" not in mapping(content[0]) else _OTHER
