@@ -1,104 +1,99 @@
 """The report as plain text."""
 
-from collections.abc import Callable, Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from rich.cells import cell_len
+
 from .. import reasons
-from ..claim import Claim, Known, Unknown
-from .causes import COLD_START
+from ..claim import Claim
+from . import report_words as words
 from .report import Report
+from .report_words import counted, dollars, percent, short
 
+WIDTH = 100
 _LISTED = 10
+_NAME_WIDTH = 32
 
 
-def dollars(value: float) -> str:
-    size = abs(value)
-    if 0 < size < 0.00005:
-        return f"{'-' if value < 0 else ''}<$0.0001"
-    return f"{'-' if value < 0 else ''}${size:,.{2 if size >= 10 else 4}f}"
+def wrap(text: str, lead: str = "") -> list[str]:
+    """Later lines hang under the start of `text`."""
+    return textwrap.wrap(text, WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead), break_on_hyphens=False)
 
 
-def percent(value: float) -> str:
-    return f"{value:.1%}"
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """A name and its figures on each line. A long name gets a line of its own."""
+    name_width = max((size for name, *_ in rows if (size := cell_len(name)) <= _NAME_WIDTH), default=0)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)][1:]
+    for name, *figures in rows:
+        if cell_len(name) > name_width:
+            yield from wrap(name, "  ")
+            name = ""
+        yield "  ".join(["", name + " " * (name_width - cell_len(name)), *map(str.rjust, figures, widths)])
 
 
-def short(claim: Claim[Any], show: Callable[[Any], str] = "{:,}".format) -> str:
-    if isinstance(claim, Known):
-        return show(claim.value)
-    return "unknown" if isinstance(claim, Unknown) else "n/a"
-
-
-def _full(claim: Claim[Any], show: Callable[[Any], str]) -> str:
-    return f"{show(claim.value)} ({claim.evidence})" if isinstance(claim, Known) else claim.describe()
-
-
-def _calls(count: int) -> str:
-    return f"{count:,} call{'' if count == 1 else 's'}"
-
-
-def _table(rows: Sequence[Sequence[str]], left_columns: int) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    align = [str.ljust if column < left_columns else str.rjust for column in range(len(widths))]
-    return ["  " + "  ".join(pad(c, width) for c, pad, width in zip(row, align, widths, strict=True)) for row in rows]
+def _figure(label: str, claim: Claim[Any], show: words.Show, meaning: str = "") -> list[str]:
+    text = f"{short(claim, show)}{meaning} ({words.basis(claim)})" if claim.is_known else claim.describe()
+    return wrap(text, f"  {label:<10}")
 
 
 def _more(items: Sequence[object]) -> list[str]:
-    return [f"  and {len(items) - _LISTED} more"] if len(items) > _LISTED else []
+    return [f"  and {len(items) - _LISTED:,} more"] if len(items) > _LISTED else []
+
+
+def _summary(report: Report) -> Iterator[str]:
+    yield f"cachemeter: {words.headline(report)}"
+    if not report.total_calls:
+        return
+    yield from _figure("hit rate", report.hit_rate, percent)
+    if report.hit_rate.is_known:
+        yield from _figure("at least", report.hit_rate_lower_bound, percent)
+    yield from wrap(words.tokens(report), "  tokens    ")
+    if not report.priced_calls:
+        yield f"  dollars   {short(report.spent_usd)}: no call was priced"
+        return
+    yield from _figure("spent", report.spent_usd, dollars, " on input")
+    yield from _figure("saved", report.saved_usd, dollars, " against no cache")
+    yield from _figure("lost", report.lost_usd, dollars, " to misses, estimated")
+    if report.lost_usd.is_known:
+        yield from _figure("per day", report.lost_usd_per_day, dollars, " lost")
+
+
+def _sites(report: Report) -> Iterator[str]:
+    if len(report.sites) > 1:
+        yield "Sites"
+        yield from table([words.SITE_COLUMNS, *map(words.site_cells, report.sites[:_LISTED])])
+        yield from _more(report.sites)
+
+
+def _misses(report: Report) -> Iterator[str]:
+    misses = words.real_misses(report)
+    if misses:
+        yield "Misses, by dollars lost"
+    for rank, miss in enumerate(misses[:_LISTED], 1):
+        lead = f"  {rank}. "
+        indent = " " * len(lead)
+        lost = f"{short(miss.lost_usd, dollars)} lost" if miss.lost_usd.is_known else "dollars unknown"
+        daily = f", {short(miss.lost_usd_per_day, dollars)} a day" if miss.lost_usd_per_day.is_known else ""
+        yield from wrap(f"{miss.site}: {miss.cause}{' at ' if miss.path else ''}{words.where(miss)}", lead)
+        yield from wrap(f"{counted(miss.calls)}, {counted(miss.tokens, 'token')}, {lost}{daily}", indent)
+        yield from wrap(miss.fix, f"{indent}Fix: ")
+    yield from _more(misses)
+
+
+def _reasons(report: Report) -> Iterator[str]:
+    if report.reasons:
+        yield "Not measured or not priced"
+    for code, calls in report.reasons:
+        yield from wrap(reasons.explain(code), f"  {counted(calls)}: ")
+
+
+def _notes(report: Report) -> Iterator[str]:
+    for note in words.notes(report):
+        yield from wrap(note)
 
 
 def render(report: Report) -> str:
-    never_found = [f"Declared but never found in a request: {name}" for name in report.injections_never_found]
-    if not report.total_calls:
-        return "\n".join(["cachemeter: no LLM calls were seen, so the hit rate is unknown", *never_found])
-    lines = [
-        f"cachemeter: {_calls(report.total_calls)}: {report.measured_calls:,} measured, "
-        f"{report.unmeasured_calls:,} unmeasured, {report.failed_calls:,} failed",
-        f"  hit rate  {_full(report.hit_rate, percent)}",
-    ]
-    if report.hit_rate.is_known:
-        lines.append(f"  at least  {_full(report.hit_rate_lower_bound, percent)}")
-    lines.append(
-        f"  tokens    {short(report.input_tokens)} input: read {short(report.read_tokens)}, "
-        f"written {short(report.write_tokens)}, fresh {short(report.fresh_tokens)}"
-    )
-    if report.priced_calls:
-        lines += [
-            f"  spent     {_full(report.spent_usd, dollars)} on input",
-            f"  saved     {short(report.saved_usd, dollars)} against no cache",
-            f"  lost      {_full(report.lost_usd, dollars)} to misses, estimated",
-            f"  per day   {_full(report.lost_usd_per_day, lambda value: f'{dollars(value)} lost')}",
-        ]
-    else:
-        lines.append(f"  dollars   {short(report.spent_usd)}: no call was priced")
-    if report.no_markers_calls:
-        lines.append(f"  gate      closed on {_calls(report.no_markers_calls)}, open on {report.apply_markers_calls:,}")
-
-    if len(report.sites) > 1:
-        table = [("site", "calls", "measured", "hit rate", "at least", "spent", "lost")] + [
-            (
-                site.site, f"{site.calls:,}", f"{site.measured_calls:,}", short(site.hit_rate, percent),
-                short(site.hit_rate_lower_bound, percent), short(site.spent_usd, dollars),
-                short(site.lost_usd, dollars),
-            )
-            for site in report.sites[:_LISTED]
-        ]  # fmt: skip
-        lines += ["", "Sites", *_table(table, 1), *_more(report.sites)]
-
-    misses = [miss for miss in report.misses if miss.cause != COLD_START]
-    if misses:
-        lines += ["", "Misses, by dollars lost"]
-    for rank, miss in enumerate(misses[:_LISTED], 1):
-        daily = f", {short(miss.lost_usd_per_day, dollars)} a day" if miss.lost_usd_per_day.is_known else ""
-        lost = f"{short(miss.lost_usd, dollars)} lost{daily}" if miss.lost_usd.is_known else "dollars unknown"
-        lines += [
-            f"  {rank}. {miss.site}: {miss.cause} at {miss.path}{f' ({miss.detail})' if miss.detail else ''}",
-            f"     {_calls(miss.calls)}, {miss.tokens:,} tokens, {lost}",
-            f"     Fix: {miss.fix}",
-        ]
-    lines += _more(misses)
-    if cold := sum(miss.calls for miss in report.misses if miss.cause == COLD_START):
-        lines += ["", f"Cold starts, which lose nothing: {cold:,}"]
-    if report.reasons:
-        lines += ["", "Not measured or not priced"]
-        lines += [f"  {_calls(calls)}: {reasons.explain(code)}" for code, calls in report.reasons]
-    return "\n".join(lines + (["", *never_found] if never_found else []))
+    sections = ("\n".join(section(report)) for section in (_summary, _sites, _misses, _reasons, _notes))
+    return "\n\n".join(filter(None, sections))
