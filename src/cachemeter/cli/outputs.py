@@ -1,0 +1,46 @@
+"""The `--json` and `--html` files of `demo` and `run`."""
+
+import argparse
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..metering import report_html
+from ..metering.report import Report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", metavar="FILE", type=_writable, help="also write the report as JSON")
+    parser.add_argument("--html", metavar="FILE", type=_writable, help="also write the report as one HTML page")
+
+
+def _writable(name: str) -> str:
+    """Tried for real, and left as it was. Made absolute, since a program may change directory."""
+    existed = os.path.lexists(name)
+    try:
+        if not Path(name).is_fifo():  # its reader would take our closing it for the end
+            open(name, "a").close()
+        if not existed:
+            os.remove(name)
+    except OSError as error:
+        raise argparse.ArgumentTypeError(f"cannot write {name!r}: {error.strerror}") from None
+    return str(Path(name).absolute())
+
+
+def _contents(report: Report, json_file: str | None, html_file: str | None, note: str) -> Iterator[tuple[str, str]]:
+    if json_file:
+        yield json_file, json.dumps(({"note": note} if note else {}) | report.to_dict(), indent=1) + "\n"
+    if html_file:
+        yield html_file, report_html.render(report, note)
+
+
+def write(report: Report, json_file: str | None, html_file: str | None, note: str = "") -> list[str]:
+    """Returns a line for each file that could not be written."""
+    failures = []
+    for name, text in _contents(report, json_file, html_file, note):
+        try:
+            Path(name).write_text(text, encoding="utf-8", errors="replace")
+        except OSError as error:
+            failures.append(f"cachemeter: cannot write {name!r}: {error.strerror}")
+    return failures

@@ -1,0 +1,1 @@
+"""What `cachemeter demo` runs. Its modules import the anthropic and openai SDKs."""
