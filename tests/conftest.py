@@ -5,6 +5,7 @@ import pytest
 
 import cachemeter
 from cachemeter import guard
+from tests.agent import Agent
 from tests.support import Clock, Telemetry
 
 for name in [name for name in os.environ if name.startswith(("OTEL_", "CACHEMETER_", "ANTHROPIC_", "OPENAI_"))]:
@@ -39,3 +40,8 @@ def clock(monkeypatch):
     made = Clock()
     monkeypatch.setattr(time, "time", made)
     return made
+
+
+@pytest.fixture
+def agent():
+    return Agent()

@@ -77,10 +77,12 @@ def _rehearse(stage: Stage, target: Target, cause: str, number: str) -> Case:
     for attempt in range(ATTEMPTS):
         author = Author(Writer(f"{cause} {target.name} {number} {attempt}"), target)
         scenario = FAULTS[cause](author)
-        read = stage.play(scenario.faulty).truth.read
+        truth = stage.play(scenario.faulty).truth
+        read = truth.read
         if author.needs_partial_hit and not read:
             continue
-        lost = stage.play(scenario.control).truth.read - read if scenario.control else None
+        # A trimmed prompt cannot lose more tokens than it has.
+        lost = min(stage.play(scenario.control).truth.read, truth.input) - read if scenario.control else None
         if (lost is None and not read) or (lost is not None and lost >= SMALLEST_LOSS):
             return Case(cause, target.name, f"{number}, {scenario.variant}, {author.writer.kind}", scenario, lost)
     raise RuntimeError(f"no {cause} scenario produced a miss on {target.name}")

@@ -139,6 +139,55 @@ def nothing_repeats(writer: Writer) -> Iterator[Prompt]:
     return (Prompt(system=(writer.text(1100, 3000),)).then(user(writer.text(100, 2000))) for _ in count())
 
 
+def in_rounds(writer: Writer, start: Callable[[], Iterator[Prompt]]) -> Iterator[Prompt]:
+    """A batch of conversations that start together and advance in step."""
+    while True:
+        for turns in zip(*(start() for _ in range(writer.between(6, 12))), strict=False):
+            yield from turns
+
+
+def loops_in_rounds(writer: Writer) -> Iterator[Prompt]:
+    head, length = agent_head(writer), writer.between(4, 8)
+    return in_rounds(writer, lambda: writer.agent_loop(head, length))
+
+
+def two_turn_chats(writer: Writer) -> Iterator[Prompt]:
+    head = Prompt(system=(writer.text(1100, 2000),))
+
+    def conversation() -> Iterator[Prompt]:
+        first = head.then(user(writer.text(500, 2000)))
+        return iter((first, first.then(writer.reply(), user(writer.text(1000, 3000)))))
+
+    return interleave(writer, conversation)
+
+
+def trimmed_in_steps(writer: Writer) -> Iterator[Prompt]:
+    head, step = Prompt(system=(writer.text(1100, 3000),)), 2 * writer.between(3, 6)
+
+    def conversation() -> Iterator[Prompt]:
+        for prompt in writer.chat(head, writer.between(20, 40)):
+            yield replace(prompt, messages=prompt.messages[max(len(prompt.messages) // step - 1, 0) * step :])
+
+    return interleave(writer, conversation)
+
+
+def passing_last_block(writer: Writer) -> Iterator[Prompt]:
+    """Each request ends with a status block that the next one no longer has."""
+    for prompt in agent_loops(writer):
+        last = prompt.messages[-1]
+        yield replace(
+            prompt, messages=(*prompt.messages[:-1], replace(last, parts=(*last.parts, writer.text(20, 400))))
+        )
+
+
+def mixed(*shapes: Shape) -> Shape:
+    def shape(writer: Writer) -> Iterator[Prompt]:
+        streams = [each(writer) for each in shapes]
+        return (next(writer.random.choice(streams)) for _ in count())
+
+    return shape
+
+
 def change_of_shape(before: Shape, after: Shape) -> Shape:
     def shape(writer: Writer) -> Iterator[Prompt]:
         yield from islice(before(writer), writer.between(25, 45))
@@ -164,5 +213,10 @@ WORKLOADS = {
     "nothing-repeats": Workload(nothing_repeats),
     "loops-then-documents": Workload(change_of_shape(agent_loops, one_off_documents)),
     "documents-then-loops": Workload(change_of_shape(one_off_documents, agent_loops)),
+    "loops-in-rounds": Workload(loops_in_rounds),
+    "two-turn-chats": Workload(two_turn_chats),
+    "trimmed-in-steps": Workload(trimmed_in_steps),
+    "passing-last-block": Workload(passing_last_block),
+    "loops-among-documents": Workload(mixed(agent_loops, one_off_documents)),
     "loops-on-8-processes": Workload(agent_loops, processes=8),
 }

@@ -18,7 +18,6 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from . import reasons, runtime
 from .guard import STATE, report_fault, say_once
-from .metering import price_list
 from .metering.meter import Measurement, unmeasured
 from .metering.recorder import record_everywhere
 from .metering.tally import make_record
@@ -104,8 +103,6 @@ class Call:
             self._site = state.recorder.site(iteration.name if iteration else None, ancestors)
         except Exception as error:
             report_fault("finding a call's site", error)
-        if not price_list.is_loaded():
-            price_list.load_in_background(now=True)
         try:
             self._place(mode, iteration, hash((url, account)))
         except UnreadablePrompt as unreadable:
@@ -338,7 +335,8 @@ class Call:
                     else:
                         self._note_response()
                         miss = settle(state.memory, placed, target, measured, labels, diagnose=not undiagnosed)
-                        miss = miss and miss._replace(path=self._wire.path(placed.sighting.prompt, miss.position))
+                        if miss and not miss.path:
+                            miss = miss._replace(path=self._wire.path(placed.sighting.prompt, miss.position))
                 for written_by, tokens in state.memory.entries.expired_unread(self._time):
                     if counters:
                         counters.add_unread(written_by, tokens)

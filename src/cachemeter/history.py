@@ -45,7 +45,8 @@ class Seen:
 
     __slots__ = (
         "anchors", "cached", "chain", "context", "digests", "ends", "expires", "head_anchors", "input", "known",
-        "messages", "model", "number", "responded", "settings", "site", "sketches", "system_end", "time", "tools_end",
+        "messages", "messages_start", "model", "number", "responded", "settings", "site", "sketches", "system_end",
+        "time", "tools_end", "unread_repeats",
     )  # fmt: skip
 
     def __init__(self, prompt: Prompt, chain: list[int], site: str, model: str, now: float, number: int) -> None:
@@ -54,13 +55,14 @@ class Seen:
         self.ends = array("I", prompt.ends)
         self.sketches = array("Q")
         self.tools_end, self.system_end, self.settings = prompt.tools_end, prompt.system_end, prompt.settings
-        self.messages = len(prompt.message_starts)
+        self.messages, self.messages_start = len(prompt.message_starts), prompt.messages_start
         self.site, self.model, self.time, self.number = site, model, now, number
         self.known = 0  # how many of its blocks repeated an earlier prompt
         self.anchors: list[int] = []
         self.head_anchors: list[int] = []
         self.context = ""  # how the learned planner classed it
         self.responded = False
+        self.unread_repeats = 0  # calls in a row, ending with this one, that repeated a prefix and read nothing
         self.input: int | None = None  # measured tokens
         self.cached: Sequence[tuple[int, int]] = ()  # (block, tokens through it) that the call left reusable
         self.expires = now

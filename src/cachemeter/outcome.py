@@ -137,8 +137,9 @@ def settle(
         return None
 
     read, ends = usage.read or 0, sighting.prompt.ends
-    quiet = memory.calls_without_read[seen.site] = 0 if read else memory.calls_without_read.get(seen.site, 0) + 1
-    miss = Diagnosis(sighting, matches, placed.marks, capability, measured).miss(memory.history, quiet)
+    if sighting.closest and sighting.repeated and not read:
+        seen.unread_repeats = sighting.closest.unread_repeats + 1
+    miss = Diagnosis(sighting, matches, placed.marks, capability, measured).miss(memory.history)
     if capability.mode != "breakpoints":
         return miss
     if usage.write is None:

@@ -36,7 +36,6 @@ class Memory:
         self.history = History()
         self.entries = Entries()
         self.reuse = Reuse()
-        self.calls_without_read: dict[str, int] = {}
         self._floors: OrderedDict[tuple[str, str], gate.Floor] = OrderedDict()
         self._paused_until: dict[tuple[str, str], float] = {}
 

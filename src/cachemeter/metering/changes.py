@@ -31,6 +31,8 @@ class Change(NamedTuple):
     """The last block of the earlier prompt that this one was meant to repeat."""
     offset: int | None = None
     kind: str | None = None
+    path: str = ""
+    """Set when the element that changed is one that the new prompt no longer has."""
 
 
 def find_changes(sighting: Sighting, history: History, candidates: list[Seen]) -> list[Change]:
@@ -106,8 +108,10 @@ def _compare(sighting: Sighting, earlier: Seen, history: History) -> Change | No
     elif at < max(seen.tools_end, earlier.tools_end):
         same_tools = sorted(prompt.digests[: seen.tools_end]) == sorted(earlier.digests[: earlier.tools_end])
         cause = causes.TOOLS_REORDERED if same_tools else causes.TOOLS_CHANGED
+        return Change(cause, at, earlier, last_shared, path=f"tools[{at}]" if at >= seen.tools_end else "")
     elif in_head or prompt.roles[at] == SYSTEM:
-        return Change(causes.SYSTEM_CHANGED, at, earlier, last_shared, offset, kind)
+        path = f"system[{at - seen.tools_end}]" if seen.messages_start <= at < earlier.messages_start else ""
+        return Change(causes.SYSTEM_CHANGED, at, earlier, last_shared, offset, kind, path)
     else:
         cause = causes.HISTORY_TRIMMED if following.resumes_at_once else causes.HISTORY_REWRITTEN
     return Change(cause, at, earlier, last_shared)

@@ -14,8 +14,8 @@ _NOISE_TOKENS = 8  # a chat template's opening matches whatever the prompt
 _USUAL_MINIMUM = 1024
 _SMALL_REPEAT_TOKENS = 128
 _ESTIMATE_ERROR = 0.15  # of tokens worked out from bytes
-# A shared prefix under a deeper marker is first a cold start. This many calls with no read show that it is not.
-_CALLS_WITHOUT_READ = 10
+# A shared prefix under a deeper marker is first a cold start. This many repeats with no read show a pattern.
+_UNREAD_REPEATS = 2
 
 
 class Miss(NamedTuple):
@@ -51,7 +51,7 @@ class Diagnosis:
         self.measured = measured
         self.read, self.input = measured.usage.read or 0, measured.usage.input or 0
 
-    def miss(self, history: History, calls_without_read: int) -> Miss | None:
+    def miss(self, history: History) -> Miss | None:
         if self.input - self.read <= _NOISE_TOKENS:
             return None
         found = self._changed(history) if self.sighting.relatives else None
@@ -60,7 +60,7 @@ class Diagnosis:
                 found = self._unread_prefix()
             else:
                 deepest = self.matches.deepest
-                found = (deepest and self._unread_entry(deepest)) or self._never_written(calls_without_read)
+                found = (deepest and self._unread_entry(deepest)) or self._never_written()
         if found is None:
             minimum = self.capability.minimum_tokens or 0
             cacheable = self.measured.usage.write if self.capability.mode == "breakpoints" else self.input >= minimum
@@ -92,7 +92,9 @@ class Diagnosis:
             reusable, exact = self._reusable(change)
             lost = min(self._rounded(reusable), self.input) - self.read
             if lost > _NOISE_TOKENS + (0 if exact else _ESTIMATE_ERROR * reusable):
-                return Miss(change.cause, change.position, lost, offset=change.offset, kind=change.kind)
+                return Miss(
+                    change.cause, change.position, lost, path=change.path, offset=change.offset, kind=change.kind
+                )
         return None
 
     def _reusable(self, change: Change) -> tuple[int, bool]:
@@ -101,8 +103,11 @@ class Diagnosis:
         spoiled = [(position, tokens) for position, tokens in earlier.cached if position >= change.position]
         if earlier.cached and not spoiled:  # the change lies past everything that was cached
             return 0, True
+        in_messages = change.position >= earlier.system_end
         if within := [tokens for position, tokens in spoiled if position <= last]:
             tokens, exact = within[-1], len(within) == len(spoiled)
+        elif self.marks and in_messages and not self.sighting.new_turns:  # one-off requests that happen to overlap
+            return 0, True
         else:
             tokens, exact = _estimate(earlier, last), False
         return (tokens if tokens >= (self.capability.minimum_tokens or 0) else 0), exact
@@ -143,7 +148,7 @@ class Diagnosis:
         new_tokens = max(self.read + (self.measured.usage.write or 0) - tokens, 0)
         return (tokens - self.read) * (rates.write - rates.read) > new_tokens * (rates.write_long - rates.write)
 
-    def _never_written(self, calls_without_read: int) -> Miss | None:
+    def _never_written(self) -> Miss | None:
         """A prefix that repeats in time, with no entry for it."""
         sighting, marks, write = self.sighting, self.marks, self.measured.usage.write
         position = sighting.repeated - 1
@@ -160,9 +165,9 @@ class Diagnosis:
         if lost < (minimum or _USUAL_MINIMUM):
             return None
         last = max(marks, default=-1)
-        if last < min(position, sighting.prompt.system_end) or (
-            calls_without_read >= _CALLS_WITHOUT_READ and last > position
-        ):
+        head = sighting.prompt.system_end
+        only_new_content_marked = last > position >= head - 1 and sighting.seen.unread_repeats >= _UNREAD_REPEATS
+        if last < min(position, head) or only_new_content_marked:
             return Miss(causes.NOT_MARKED, position, lost)
         return None
 
@@ -183,7 +188,9 @@ class Diagnosis:
         lost = self._rounded(tokens) - self.read
         if lost <= max(2 * capability.rounding_tokens, 2 * _SMALL_REPEAT_TOKENS) + tokens // 50:
             return None
-        if not exact and (lost < tokens // 2 or not (self.read or self._surely_above_minimum(tokens))):
+        # Text differs in tokens per byte, but an estimate cannot be far out when the prefix is nearly the whole prompt.
+        doubt = min(tokens // 2, 2 * (self.input - tokens))
+        if not exact and (lost < doubt or not (self.read or self._surely_above_minimum(tokens))):
             return None
         if not sighting.closest_responded:
             return Miss(causes.CONCURRENT_WRITE, position, lost)

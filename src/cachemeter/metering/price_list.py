@@ -1,5 +1,6 @@
 """The prices that ship with genai-prices. Loading them takes a few hundred milliseconds, so a thread does it."""
 
+import importlib
 import os
 import re
 import threading
@@ -17,30 +18,26 @@ _PRICE_PROVIDERS = {
     "x_ai": "x-ai",
 }
 _VERSION_STAMPS = re.compile(r"([-@](\d{8}|\d{4}(-\d\d-\d\d)?|\d{3}|\d\d-\d\d(\d\d)?|latest|preview|exp|v\d+)|:\d+)+$")
-_QUIET_START_SECONDS = 0.2  # lets the application finish its own imports first
 
-_needed = threading.Event()
-_loader: threading.Thread | None = None
+_started = False
 _loading = threading.Lock()
 _providers: list[Any] | None = None
 
 
-def load_in_background(*, now: bool = False) -> None:
-    global _loader
-    if now:
-        _needed.set()
-    if _loader is None:
-        _loader = threading.Thread(target=_load_soon, name="cachemeter-prices", daemon=True)
-        _loader.start()
+def load_in_background() -> None:
+    global _started
+    if not _started:
+        _started = True
+        try:
+            # The package is imported here: two threads that import one package can deadlock. Its data imports nothing.
+            importlib.import_module("genai_prices")
+            threading.Thread(target=_load, name="cachemeter-prices", daemon=True).start()
+        except Exception as error:
+            report_fault("loading genai-prices", error)
 
 
 def is_loaded() -> bool:
     return _providers is not None
-
-
-def _load_soon() -> None:
-    _needed.wait(_QUIET_START_SECONDS)
-    _load()
 
 
 def _load() -> list[Any]:

@@ -21,7 +21,7 @@ BREAKS_AGAIN = "breaks again"
 _PRIORS = {OPENS: 0.9, ASKS: 0.5, FOLLOWS: 0.95, FORKS: 0.9, JOINS: 0.8, BREAKS: 0.6, BREAKS_AGAIN: 0.1}
 _PRIOR_REPEATED = 0.9
 _PRIOR_ABANDONED = 0.15  # the part of a prompt that its predecessor did not carry over
-_PRIOR_AFTER_A_PAUSE = 0.35
+_PRIOR_SYSTEM_AT_LEAST = 0.35
 
 _DEEPEST_LEARNED_TURN = 24
 _FEWEST_BYTES_PER_TOKEN = 2.5  # a marker below the minimum costs nothing, so err towards marking
@@ -61,7 +61,8 @@ def _candidates(sighting: Sighting, context: str, limit: int) -> Iterator[tuple[
     """Blocks at which a later prompt may part from this one, each with its name and starting chance."""
     prompt, prior = sighting.prompt, _PRIORS[context]
     yield sighting.known - 1, _REPEATED, _PRIOR_REPEATED
-    yield prompt.system_end - 1, _SYSTEM, max(prior, _PRIOR_AFTER_A_PAUSE)
+    is_known = prompt.system_end <= sighting.known
+    yield prompt.system_end - 1, _SYSTEM, _PRIOR_REPEATED if is_known else max(prior, _PRIOR_SYSTEM_AT_LEAST)
     if sighting.known >= limit or context == FOLLOWS:
         yield limit - 1, _TAIL, prior
         return
@@ -108,8 +109,10 @@ def plan_learned(
     prompt, seen, known, live = sighting.prompt, sighting.seen, sighting.known, matches.live
     lifetime = capability.lifetime_seconds
     site = reuse.observe(sighting, lifetime, capability.long_lifetime_seconds or lifetime)
-    paused = seen.time - site.last_call > lifetime or known > max(sighting.repeated, prompt.system_end - 1)
-    site.last_call = seen.time
+    site_was_idle = seen.time - site.last_call > lifetime
+    paused = site_was_idle or known > max(sighting.repeated, prompt.system_end - 1)
+    pace = site.pace if paused else 1
+    site.note_call(seen.time, paused=paused)
     context = seen.context = _context(sighting)
     smallest = (capability.minimum_tokens or 0) * _FEWEST_BYTES_PER_TOKEN
     cached = live.position if live else -1
@@ -129,18 +132,18 @@ def plan_learned(
         position = nearest_markable(prompt, wanted, can_mark)
         if position is None or position in options or prompt.segment(position) not in capability.fields:
             continue
-        if position <= cached or (name == _SYSTEM and position < known - 1):
-            options[position] = name, -1, -1  # inside a longer prefix, so it rides on that one's chances
+        if position <= cached:
+            options[position] = name, -1, -1  # there is nothing to write, so nothing to weigh
             continue
         weight = prompt.ends[position] - prompt.bytes_before(known if position >= known else cached + 1)
-        key = context, name, paused, turn if name == _TAIL else 0
+        key = context, name, paused, site_was_idle, turn if name == _TAIL else 0
         rate = site.rates.get(key)
         if rate is None:
-            rate = site.rates[key] = Rate(min(prior, _PRIOR_AFTER_A_PAUSE) if paused else prior, prior, weight)
+            rate = site.rates[key] = Rate(min(prior, pace), prior, weight)
         options[position] = name, *rate.chances()
         if name != _TAIL or turn < _DEEPEST_LEARNED_TURN:
             offer = Offer(rate, weight, seen.time)
-            reuse.offer(site, sighting.chain[position], offer, None if paused else due)
+            reuse.offer(site, sighting.chain[position], offer, due)
             tail_offer = offer if name == _TAIL else tail_offer
     if live and cached < limit:
         options.setdefault(cached, (_REPEATED, -1, -1))

@@ -12,6 +12,7 @@ MAX_OFFERS = 15_000
 MAX_SITES = 400
 
 _MEMORY = 0.8  # the share of the evidence that each new offer keeps
+_FIRST_PACE = 0.35
 _CREDIT = 2.5  # how far reuse may run ahead of offers, which carries a rate through a burst of new prefixes
 
 
@@ -61,12 +62,18 @@ class Offer:
 
 
 class SiteReuse:
-    __slots__ = ("last_call", "rates", "undecided")
+    __slots__ = ("last_call", "pace", "rates", "undecided")
 
     def __init__(self, now: float) -> None:
         self.rates: dict[Hashable, Rate] = {}
         self.undecided: deque[tuple[int, Offer]] = deque(maxlen=256)
         self.last_call = now
+        self.pace = _FIRST_PACE
+        """The share of recent calls that came within the lifetime of what they repeat."""
+
+    def note_call(self, now: float, *, paused: bool) -> None:
+        self.last_call = now
+        self.pace += (1 - _MEMORY) * ((not paused) - self.pace)
 
 
 class Reuse:
@@ -86,8 +93,9 @@ class Reuse:
             site = self._sites[seen.site, seen.model] = SiteReuse(seen.time)
             if len(self._sites) > MAX_SITES:
                 self._sites.popitem(last=False)
-        while site.undecided and site.undecided[0][0] <= seen.number:
-            site.undecided.popleft()[1].count()
+        waiting = site.undecided
+        while waiting and (waiting[0][0] <= seen.number or waiting[0][1].time < seen.time - lifetime):
+            waiting.popleft()[1].count()
         return site
 
     def offer(self, site: SiteReuse, key: int, offer: Offer, due: int | None) -> None:

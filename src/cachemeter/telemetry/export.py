@@ -89,32 +89,27 @@ class _Quiet(logging.Filter, threading.local):
 _QUIET = _Quiet()
 
 
+def _stock_exporter(to: Destination) -> Any:
+    """Imported on the calling thread: an import in the background can deadlock with one of the application's."""
+    (module, name), grpc = _EXPORTERS[to.signal], to.protocol == "grpc"
+    package = importlib.import_module(f"opentelemetry.exporter.otlp.proto.{'grpc' if grpc else 'http'}.{module}")
+    for logger in list(logging.root.manager.loggerDict):
+        if logger.startswith("opentelemetry.exporter."):
+            logging.getLogger(logger).addFilter(_QUIET)
+    endpoint = to.endpoint if "//" in to.endpoint or grpc else f"http://{to.endpoint}"
+    if not grpc and not _setting(f"OTEL_EXPORTER_OTLP_{to.signal}_ENDPOINT"):
+        endpoint = f"{endpoint.rstrip('/')}/v1/{to.signal.lower()}"
+    return getattr(package, name)(endpoint=endpoint)
+
+
 class _Sender:
-    """A stock OTLP exporter, built off the request path and used only while something listens."""
+    """A stock OTLP exporter, used only while something listens."""
 
     def __init__(self, to: Destination) -> None:
         self._to, self._pid = to, os.getpid()
-        self._exporter: Any = None
-        self._building = threading.Lock()
+        self._exporter = _stock_exporter(to)
         self._healthy = False
         self.closing = False
-
-    def build(self) -> Any:
-        with self._building:
-            if self._exporter is None:
-                module, name = _EXPORTERS[self._to.signal]
-                grpc = self._to.protocol == "grpc"
-                package = importlib.import_module(
-                    f"opentelemetry.exporter.otlp.proto.{'grpc' if grpc else 'http'}.{module}"
-                )
-                for logger in list(logging.root.manager.loggerDict):
-                    if logger.startswith("opentelemetry.exporter."):
-                        logging.getLogger(logger).addFilter(_QUIET)
-                endpoint = self._to.endpoint if "//" in self._to.endpoint or grpc else f"http://{self._to.endpoint}"
-                if not grpc and not _setting(f"OTEL_EXPORTER_OTLP_{self._to.signal}_ENDPOINT"):
-                    endpoint = f"{endpoint.rstrip('/')}/v1/{self._to.signal.lower()}"
-                self._exporter = getattr(package, name)(endpoint=endpoint)
-            return self._exporter
 
     def is_listening(self) -> bool:
         if self._to.is_listening():
@@ -133,7 +128,7 @@ class _Sender:
             return False
         _QUIET.exporting = True
         try:
-            self._healthy = bool(self.build().export(batch).name == "SUCCESS")
+            self._healthy = bool(self._exporter.export(batch).name == "SUCCESS")
         except Exception as error:
             self._healthy = False
             report_fault("exporting telemetry", error)
@@ -181,11 +176,7 @@ class _Pipeline:
         self.thread.start()
 
     def _run(self) -> None:
-        try:
-            if self.sender.is_listening():
-                self.sender.build()
-        except Exception as error:
-            report_fault("setting up the OTLP exporter", error)
+        self.sender.is_listening()  # so that a missing collector is mentioned now, not at the first export
         self.closing.wait()
         self.provider.shutdown()
 
