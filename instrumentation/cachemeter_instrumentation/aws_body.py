@@ -2,17 +2,15 @@
 
 import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
-
-import orjson
 
 from cachemeter import reasons
 from cachemeter.call import Call
 from cachemeter.wires.aws_events import decode_chunk
 
-from .http_body import MAX_BODY_BYTES, Proxy
+from .http_body import MAX_BODY_BYTES, Proxy, feed_json
 from .streams import Watch
 
 
@@ -78,10 +76,8 @@ class _Bytes(Watch):
             raise
 
     def end(self, error: BaseException | None = None) -> None:
-        chunks, self._chunks, reason = self._chunks, [], reasons.BODY_NOT_READ
-        with suppress(orjson.JSONDecodeError):
-            self.call.feed(orjson.loads(b"".join(chunks)))
-            reason = reasons.NO_USAGE
+        chunks, self._chunks = self._chunks, []
+        reason = reasons.NO_USAGE if feed_json(self.call.feed, b"".join(chunks)) else reasons.BODY_NOT_READ
         self.call.finish(None if isinstance(error, GeneratorExit) else error, if_missing=reason)
 
 

@@ -1,20 +1,16 @@
 """google-genai's generateContent, with an API key or on Vertex. Chats and function calling go through it."""
 
 import copy
-import re
 from typing import Any
 
 from cachemeter.call import Call
 from cachemeter.wires.gemini import GEMINI
+from cachemeter.wires.routes import route_of
 
 from .exchange import Exchange, argument, around, around_async
 from .http_body import feed_json
 from .patching import wrap
 from .streams import Watch
-
-GENERATE = re.compile(
-    r"(?P<base>.*?)/(?:models/|(?=(?:tunedModels|endpoints)/))(?P<model>[^?]+):(?:generate|streamGenerate)Content(\?|$)"
-)
 
 
 class _Generate(Exchange):
@@ -22,7 +18,7 @@ class _Generate(Exchange):
         call = self.call
         if isinstance(response.response_stream, list):
             for text in response.response_stream:
-                feed_json(call, text)
+                feed_json(call.feed, text)
             call.finish()
             return response
         watch = Watch(call)
@@ -41,11 +37,11 @@ class _Generate(Exchange):
 
 def _begin(client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exchange | None:
     request = argument(args, kwargs, 0, "http_request")
-    route = GENERATE.match(request.url)
-    if not route or not isinstance(request.data, dict):
+    route = route_of(request.url)
+    if not route or route.wire is not GEMINI or not isinstance(request.data, dict):
         return None
     provider = "gcp.vertex_ai" if client.vertexai else "gcp.gemini"
-    call = Call.begin(GEMINI, route["base"], route["model"], request.data, account=client.api_key, provider=provider)
+    call = Call.begin(GEMINI, route.base, route.model, request.data, account=client.api_key, provider=provider)
     return _Generate(call) if call else None
 
 

@@ -2,7 +2,7 @@
 
 import sys
 import weakref
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 import orjson
@@ -11,6 +11,7 @@ import wrapt
 from cachemeter import reasons
 from cachemeter.call import Call
 from cachemeter.guard import report_fault
+from cachemeter.wires.aws_events import FrameScanner
 from cachemeter.wires.sse import UsageScanner
 
 TAP = "_cachemeter_tap"
@@ -29,10 +30,10 @@ def _error_in_flight() -> BaseException | None:
     return error if handler.partition(".")[0] in _READERS or not isinstance(error, Exception) else None
 
 
-def feed_json(call: Call, content: str | bytes | bytearray) -> bool:
+def feed_json(feed: Callable[[object], None], content: str | bytes | bytearray) -> bool:
     """Whether `content` was a whole JSON document."""
     try:
-        call.feed_body(orjson.loads(content))
+        feed(orjson.loads(content))
     except orjson.JSONDecodeError:
         return False
     return True
@@ -45,7 +46,8 @@ class Tap:
         self.call = call
         self.feed = call.feed
         self._response = weakref.ref(response)
-        self._scanner = UsageScanner() if streamed else None
+        self._streamed = streamed
+        self._scanner: FrameScanner | UsageScanner | None = None
         self._body = bytearray()
         self._overridden: list[str] = []
         self._pulling = False
@@ -56,6 +58,8 @@ class Tap:
 
     def see(self, chunk: bytes) -> None:
         try:
+            if self._streamed and chunk and not self._scanner:  # by the bytes, since a content type can be stale
+                self._scanner = FrameScanner() if chunk[0] == 0 else UsageScanner()
             if self._scanner:
                 for event in self._scanner.feed(chunk):
                     self.call.feed(event)
@@ -111,11 +115,11 @@ class Tap:
     def end(self, error: BaseException | None = None) -> None:
         if self.call.finished:
             return
-        if self._scanner:
+        if self._streamed:
             self.see(b"\n")
             self.call.finish(error, streamed=True)
         else:
-            read_through = feed_json(self.call, self._body) or self.call.reading.id is not None
+            read_through = feed_json(self.feed, self._body) or self.call.reading.id is not None
             self.call.finish(error, if_missing=reasons.NO_USAGE if read_through else reasons.BODY_NOT_READ)
         self._body = bytearray()
         if (response := self._response()) is not None:
@@ -156,7 +160,7 @@ def follow(call: Call, response: Any, *, streamed: bool, decoded_by_sdk: bool = 
     try:
         if not streamed and hasattr(response, "_content"):
             if call.reading.usage is None:
-                feed_json(call, response.content)
+                feed_json(call.feed_body, response.content)
             call.finish()
             return
         tap = Tap(call, response, streamed=streamed)

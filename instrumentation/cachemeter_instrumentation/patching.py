@@ -18,6 +18,7 @@ PATCHES = {
     "aiobotocore.client": "aiobotocore",
     "google.genai": "google_genai",
     "google.genai._gaos.basesdk": "google_interactions",
+    "litellm": "litellm",
 }
 
 Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]

@@ -92,6 +92,8 @@ class ConverseWire(Wire):
     def read_event(self, reading: Reading, event: Json) -> None:
         if "contentBlockDelta" in event:
             return
+        if "error" in event:
+            reading.failed = True
         holder = mapping(event.get("metadata")) or event
         reading.merge_usage(holder.get("usage"))
         reading.tier = mapping(holder.get("serviceTier")).get("type") or reading.tier

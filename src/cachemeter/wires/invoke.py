@@ -1,16 +1,17 @@
 """Bedrock InvokeModel, whose bodies are each model's own, with Bedrock's counts beside them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from ..capabilities import Capability
-from ..prompt import Json, Marker, Prompt
+from .. import reasons
+from ..prompt import Json
 from ..usage import Usage, count_usage
 from . import openai_usage
 from .anthropic import ANTHROPIC
 from .base import Reading, Wire, mapping
 from .converse import CONVERSE
 from .openai import CHAT
+from .wrapped import WrappedWire
 
 METRICS = "amazon-bedrock-invocationMetrics"
 
@@ -46,26 +47,8 @@ def _is_inclusive(usage: Json) -> bool:
     return "prompt_tokens" in usage or "input_tokens_details" in usage
 
 
-class InvokeWire(Wire):
+class InvokeWire(WrappedWire):
     """The request is read and marked as `inner`. The response is read by its own shape, whatever the request's."""
-
-    def __init__(self, inner: Wire, name: str) -> None:
-        self._inner, self.name = inner, name
-
-    def read_prompt(self, body: Json) -> Prompt:
-        return self._inner.read_prompt(body)
-
-    def path(self, prompt: Prompt, position: int) -> str:
-        return self._inner.path(prompt, position)
-
-    def can_mark(self, prompt: Prompt, position: int) -> bool:
-        return self._inner.can_mark(prompt, position)
-
-    def write_markers(self, prompt: Prompt, markers: Sequence[Marker], capability: Capability) -> Json:
-        return self._inner.write_markers(prompt, markers, capability)
-
-    def split_text(self, prompt: Prompt, position: int, offset: int) -> Json:
-        return self._inner.split_text(prompt, position, offset)
 
     def read_event(self, reading: Reading, event: Json) -> None:
         ANTHROPIC.read_event(reading, event)  # its id, model and usage are where most models have theirs
@@ -102,9 +85,12 @@ class InvokeWire(Wire):
         tier, speed, _ = ANTHROPIC.price_context(reading, body)  # the model's id carries the region
         return reading.tier or tier, speed, None
 
+    def silent_stream_reason(self, body: Json) -> str:
+        return reasons.STREAM_ENDED_EARLY  # Bedrock adds its counts unasked
 
-_CLAUDE = InvokeWire(ANTHROPIC, ANTHROPIC.name)
-_NOVA = InvokeWire(CONVERSE, CONVERSE.name)
+
+_CLAUDE = InvokeWire(ANTHROPIC)
+_NOVA = InvokeWire(CONVERSE)
 _OTHER = InvokeWire(CHAT, "invoke")
 
 
