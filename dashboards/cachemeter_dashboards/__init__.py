@@ -1,0 +1,1 @@
+"""Grafana dashboards and Prometheus alert rules, as package data. `make dashboards` generates them."""

@@ -1,0 +1,144 @@
+"""Where and why does the cache miss, and what does that cost?"""
+
+from urllib.parse import quote
+
+from grafana_foundation_sdk.builders.dashboard import Dashboard, TextBoxVariable
+from grafana_foundation_sdk.builders.table import Panel as Table
+from grafana_foundation_sdk.models.dashboard import VariableOption
+
+from cachemeter.telemetry import names
+
+from .panels import (
+    COUNT,
+    DAY,
+    DOLLARS,
+    NO_CALLS,
+    NONE_OR_UNMEASURED,
+    RANGE,
+    RATE,
+    STEP,
+    TOKENS,
+    UNPRICED,
+    Query,
+    board,
+    figure,
+    lines,
+    linked,
+    rows,
+    stacks,
+)
+
+_PACE = "Lost per day is an estimate at the pace of the whole time range. Too few calls or minutes give none."
+
+
+def _by_service(name: str, expression: str, unit: str = COUNT) -> Query:
+    """`job` is the service's name after any namespace, and Jaeger knows only the name."""
+    return Query(name, f'label_replace({expression}, "service", "$1", "job", "(?:.*/)?(.*)")', unit)
+
+
+def _by_release(name: str, expression: str, unit: str = COUNT) -> Query:
+    named = f'label_replace({expression}, "release", "$1", "service_version", "(.+)")'
+    return _by_service(name, f'label_replace({named}, "release", "no service.version", "release", "")', unit)
+
+
+def _traces_url() -> str:
+    def cell(label: str) -> str:
+        return f"${{__data.fields.{label}:percentencode}}"
+
+    tags = quote(f'{{"{names.SITE}":"SITE","{names.MISS_CAUSE}":"CAUSE"}}')
+    tags = tags.replace("SITE", cell("site")).replace("CAUSE", cell("cause"))
+    microseconds = "start=${__from}000&end=${__to}000"
+    return f"${{jaeger:raw}}/search?service={cell('service')}&tags={tags}&lookback=custom&{microseconds}&limit=20"
+
+
+def _sites_and_causes() -> Table:
+    site = RANGE.per("job", "site")
+    cause = site.per("cause")
+    unpriced_at_site = f"0 * {cause.misses()} + on (job, site) group_left () {site.unpriced_calls()}"
+    table = rows(
+        "Misses by site and cause",
+        f"Click a cause for its traces, which have the place in the prompt and the fix. {_PACE}",
+        ["service", "site", "cause"],
+        _by_service("lost", cause.lost(), DOLLARS),
+        _by_service("lost per day", cause.lost_per_day("$__range_s"), DOLLARS),
+        _by_service("misses", cause.misses()),
+        _by_service("tokens lost", cause.lost_tokens(), TOKENS),
+        _by_service("unpriced calls at the site", unpriced_at_site),
+        empty=NONE_OR_UNMEASURED,
+    )
+    return linked(table, "cause", "Matching traces in Jaeger", _traces_url())
+
+
+def _releases() -> Table:
+    release = RANGE.per("job", "service_version")
+    return rows(
+        "One release against another",
+        "By service.version. Dollars are for 1,000 priced calls, so that releases with unequal traffic compare.",
+        ["service", "release"],
+        _by_release("calls", release.calls()),
+        _by_release("hit rate", release.hit_rate(), RATE),
+        _by_release("coverage", release.coverage(), RATE),
+        _by_release("spent per 1,000", release.per_thousand_priced_calls(release.spent()), DOLLARS),
+        _by_release("lost per 1,000", release.per_thousand_priced_calls(release.lost()), DOLLARS),
+        _by_release("unpriced calls", release.unpriced_calls()),
+    )
+
+
+def dashboard() -> Dashboard:
+    release = STEP.per("job", "service_version")
+    panels = [
+        figure(
+            Query("Lost to misses", RANGE.lost(), DOLLARS),
+            "An estimate, over calls that were both diagnosed and priced.",
+            width=6,
+            empty=NONE_OR_UNMEASURED,
+        ),
+        figure(
+            Query("Lost per day", RANGE.lost_per_day("$__range_s"), DOLLARS), _PACE, width=6, empty=NONE_OR_UNMEASURED
+        ),
+        figure(Query("Unpriced calls", RANGE.unpriced_calls()), UNPRICED, width=6, empty=NO_CALLS),
+        figure(
+            Query("Misses", RANGE.misses()),
+            "Measured calls that read less than they could have, and cold starts, which lose nothing.",
+            width=6,
+            empty=NONE_OR_UNMEASURED,
+        ),
+        _sites_and_causes(),
+        stacks(
+            "Dollars lost by site and cause",
+            f"In each interval. {UNPRICED}",
+            Query("{{site}}: {{cause}}", STEP.per("site", "cause").lost(), DOLLARS),
+            Query("unpriced calls", STEP.unpriced_calls()),
+            width=12,
+            empty=NONE_OR_UNMEASURED,
+        ),
+        stacks(
+            "Dollars lost each day",
+            f"The last 14 days, whatever the time range. {UNPRICED}",
+            Query("{{site}}: {{cause}}", DAY.per("site", "cause").lost(), DOLLARS),
+            Query("unpriced calls", DAY.unpriced_calls()),
+            width=12,
+            empty=NONE_OR_UNMEASURED,
+        )
+        .interval("1d")
+        .time_from("14d"),
+        _releases(),
+        lines(
+            "Hit rate by release",
+            "Of measured calls.",
+            _by_release("{{service}} {{release}}", release.hit_rate(), RATE),
+            width=12,
+        ),
+        stacks(
+            "Misses by release and cause",
+            "In each interval.",
+            _by_release("{{service}} {{release}}: {{cause}}", release.per("cause").misses()),
+            width=12,
+            empty=NONE_OR_UNMEASURED,
+        ),
+    ]
+    url = "http://localhost:16686"
+    jaeger = (
+        TextBoxVariable("jaeger").label("Jaeger URL").default_value(url).current(VariableOption(text=url, value=url))
+    )
+    return board("misses", "Misses", __doc__, panels).with_variable(jaeger)

@@ -1,0 +1,91 @@
+"""Is the cache working, and what does it save?"""
+
+from grafana_foundation_sdk.builders.dashboard import Dashboard
+
+from .panels import (
+    DOLLARS,
+    NO_CALLS,
+    RANGE,
+    RATE,
+    STEP,
+    TOKENS,
+    UNPRICED,
+    Query,
+    bars,
+    board,
+    figure,
+    lines,
+    rows,
+    stacks,
+)
+
+_KINDS = (
+    "read: from the cache. write: to the cache. fresh: neither. "
+    "unsplit: not read, with no write count. unmeasured: input of calls with no cache counts."
+)
+
+
+def dashboard() -> Dashboard:
+    site = RANGE.per("site")
+    panels = [
+        figure(Query("Hit rate", RANGE.hit_rate(), RATE), "Tokens read over input, of measured calls.", width=6),
+        figure(
+            Query("Coverage", RANGE.coverage(), RATE),
+            "The share of successful calls that reported cache usage. The hit rate speaks only for these.",
+            width=6,
+        ),
+        figure(
+            Query("Hit rate, at least", RANGE.hit_rate_lower_bound(), RATE),
+            "Tokens read over all input, measured or not. Unmeasured when a successful call reported no input.",
+            width=6,
+        ),
+        figure(Query("Calls", RANGE.calls()), "Measured, unmeasured and failed.", width=3, empty=NO_CALLS),
+        figure(Query("Failed calls", RANGE.failed_calls()), "Coverage leaves these out.", width=3, empty=NO_CALLS),
+        figure(Query("Spent on input", RANGE.spent(), DOLLARS), "Over priced calls. Output is not counted.", width=6),
+        figure(
+            Query("Saved by the cache", RANGE.saved(), DOLLARS),
+            "The cost with no cache, less what was spent. Negative when writes cost more than reads saved.",
+            width=6,
+        ),
+        figure(Query("Unpriced calls", RANGE.unpriced_calls()), UNPRICED, width=6, empty=NO_CALLS),
+        figure(Query("Priced calls", RANGE.priced_calls()), "Calls in the dollar figures.", width=6, empty="none"),
+        lines(
+            "Hit rate and coverage",
+            "A gap is a time with nothing measured.",
+            Query("hit rate", STEP.hit_rate(), RATE),
+            Query("at least", STEP.hit_rate_lower_bound(), RATE),
+            Query("coverage", STEP.coverage(), RATE),
+            width=12,
+        ),
+        lines(
+            "Dollars spent and saved",
+            f"In each interval. {UNPRICED}",
+            Query("spent", STEP.spent(), DOLLARS),
+            Query("saved", STEP.saved(), DOLLARS),
+            Query("unpriced calls", STEP.unpriced_calls()),
+            width=12,
+        ),
+        bars("Token mix", _KINDS, "kind", Query("{{kind}}", RANGE.per("kind").tokens(), TOKENS), width=7),
+        stacks("Token mix over time", _KINDS, Query("{{kind}}", STEP.per("kind").tokens(), TOKENS), width=10),
+        bars(
+            "Unmeasured calls by reason",
+            "Calls that succeeded with no cache counts. They are not misses.",
+            "reason",
+            Query("{{reason}}", RANGE.per("reason").unmeasured_calls()),
+            width=7,
+            empty="no unmeasured calls",
+        ),
+        rows(
+            "By site",
+            "A site is a turn's name, an agent's name, or the function that made the call.",
+            ["site"],
+            Query("calls", site.calls()),
+            Query("hit rate", site.hit_rate(), RATE),
+            Query("coverage", site.coverage(), RATE),
+            Query("at least", site.hit_rate_lower_bound(), RATE),
+            Query("spent", site.spent(), DOLLARS),
+            Query("saved", site.saved(), DOLLARS),
+            Query("unpriced calls", site.unpriced_calls()),
+        ),
+    ]
+    return board("overview", "Overview", __doc__, panels)
