@@ -1,0 +1,29 @@
+"""Each file, read by the program that it is for."""
+
+import json
+import subprocess
+
+import pytest
+
+from checks.stack.prometheus import prometheus, promtool
+from checks.stack.servers import TOOLS, get_json
+from tests.support import ROOT
+
+STACK = {"collector", "grafana", "jaeger", "prometheus"}
+
+
+@pytest.mark.parametrize(("profile", "services"), [((), STACK), (("--profile=demo",), STACK | {"demo"})])
+def test_compose_reads_the_file(profile, services):
+    command = [TOOLS / "conda/bin/docker-compose", *profile, "config", "--format=json"]
+    assert json.loads(subprocess.check_output(command, cwd=ROOT))["services"].keys() == services
+
+
+def test_prometheus_loads_its_configuration_and_the_rules(tmp_path):
+    with prometheus(tmp_path) as url:
+        (group,) = get_json(f"{url}/api/v1/rules")["data"]["groups"]
+    assert len(group["rules"]) == 3
+    promtool("check", "config", "--lint-fatal", tmp_path / "prometheus.yml")
+
+
+def test_each_alert_fires_and_stays_quiet():
+    promtool("test", "rules", ROOT / "dashboards/alerts.test.yml")

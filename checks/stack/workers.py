@@ -1,0 +1,70 @@
+"""Starts `worker.py`, and holds the panels against its reports."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT
+
+from .servers import environment
+
+
+def start(*arguments, service, resource="", **variables):
+    """Exports a signal over OTLP only when `variables` give it an endpoint."""
+    for signal in "TRACES", "METRICS":
+        has_endpoint = variables.keys() & {"OTEL_EXPORTER_OTLP_ENDPOINT", f"OTEL_EXPORTER_OTLP_{signal}_ENDPOINT"}
+        variables[f"OTEL_{signal}_EXPORTER"] = "otlp" if has_endpoint else "none"
+    variables |= {"OTEL_SERVICE_NAME": service, "OTEL_RESOURCE_ATTRIBUTES": resource}
+    command = [sys.executable, "-m", "checks.stack.worker", *arguments]
+    return subprocess.Popen(
+        command, cwd=ROOT, env=environment(**variables), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    )
+
+
+def reports_of(*workers):
+    reports = []
+    for worker in workers:
+        output, _ = worker.communicate(timeout=120)
+        assert worker.returncode == 0
+        reports += map(json.loads, output.splitlines())
+    return reports
+
+
+def total(reports, figure):
+    """`None` when no report knows the figure."""
+    claims = [report[figure] for report in reports]
+    known = [claim.get("value") if isinstance(claim, dict) else claim for claim in claims]
+    known = [value for value in known if value is not None]
+    return sum(known) if known else None
+
+
+def _pooled(reports, rate):
+    """Each report's rate, weighted by the input that it is a share of."""
+    rated = [report for report in reports if "value" in report[rate]]
+    if not rated:
+        return None
+    return total(rated, "read_tokens") / sum(each["read_tokens"]["value"] / each[rate]["value"] for each in rated)
+
+
+def assert_headlines_equal(view, reports):
+    calls, failed = total(reports, "total_calls"), total(reports, "failed_calls")
+    bounded = all("value" in report["hit_rate_lower_bound"] for report in reports)
+    expected = {
+        "Hit rate": _pooled(reports, "hit_rate"),
+        "Hit rate, at least": _pooled(reports, "hit_rate_lower_bound") if bounded else None,
+        "Coverage": total(reports, "measured_calls") / (calls - failed),
+        "Calls": calls,
+        "Failed calls": failed,
+        "Spent on input": total(reports, "spent_usd"),
+        "Saved by the cache": total(reports, "saved_usd"),
+        "Lost to misses": total(reports, "lost_usd"),
+        "Unpriced calls": calls - total(reports, "priced_calls"),
+    }
+    assert {title: view.value(title) for title in expected} == pytest.approx(expected)
+    mix = view.by("kind", "Token mix")
+    for kind in "read", "write", "fresh":
+        assert mix.get(kind) == total(reports, f"{kind}_tokens")
+    assert sum(mix.values()) == total(reports, "input_tokens")
+    assert sum(view.by("reason", "Unmeasured calls by reason").values()) == total(reports, "unmeasured_calls")
