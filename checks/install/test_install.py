@@ -30,7 +30,8 @@ def new_environment(folder):
 def scripts(request, tmp_path_factory):
     """The `bin` folder of a new environment that has cachemeter and its `demo` extra."""
     folder = tmp_path_factory.mktemp(request.param)
-    scripts, source = new_environment(folder), f"git+{ROOT.as_uri()}"
+    scripts = new_environment(folder)
+    source = "git+" + ROOT.as_uri().replace("//", "//localhost", 1)  # older pips refuse a URL with no host
     if request.param == "wheel":
         run(scripts / "pip", "wheel", "--no-deps", "--wheel-dir", "dist", source, cwd=folder)
         (wheel,) = (folder / "dist").iterdir()
