@@ -19,7 +19,7 @@ from tests.bedrock.support import (
     invoke_stream_reply,
     runtime_client,
 )
-from tests.support import chat_usage, claude_usage, completion, message, message_events
+from tests.support import Transport, chat_usage, claude_usage, completion, message, message_events
 
 LLAMA = "meta.llama3-1-70b-instruct-v1:0"
 NOVA_USAGE = {"inputTokens": 100, "cacheReadInputTokenCount": 800, "cacheWriteInputTokenCount": 100}
@@ -80,6 +80,7 @@ def test_invoke_counts_from_any_models_body_or_the_headers(telemetry, server, be
         ([*message_events({"input_tokens": 100}), {METRICS: {"inputTokenCount": 100}}], (100, None, None)),
         ([{"messageStart": {}}, {"metadata": {"usage": NOVA_USAGE}}], HIT),
         ([{"prompt_token_count": 7}, {"prompt_token_count": None}], (7, None, None)),
+        ([{"inputTextTokenCount": 0}, {METRICS: {"inputTokenCount": 7}}], (7, None, None)),
         ([{"completion": "Hi"}, {METRICS: {"inputTokenCount": 7}}], (7, None, None)),
     ],
 )
@@ -150,6 +151,16 @@ def test_other_services_and_operations_are_left_alone(telemetry, server, bedrock
         runtime_client(server.url, "dynamodb").list_tables()
     assert len(server.requests) == 2
     assert not telemetry.spans
+
+
+def test_a_raw_stream_of_the_anthropic_sdks_bedrock_client(telemetry):
+    reply = invoke_stream_reply(*message_events(claude_usage()))
+    keys = {"aws_region": "us-east-1", "aws_access_key": "dummy", "aws_secret_key": "dummy"}
+    client = Transport(lambda *_: (200, reply.headers, reply.chunks)).client("anthropic", "AnthropicBedrock", **keys)
+    request = {"model": CLAUDE, "max_tokens": 9, "messages": claude_body()["messages"], "stream": True}
+    with client.messages.with_streaming_response.create(**request) as response:
+        response.read()
+    assert counts(telemetry.only_call) == HIT
 
 
 def test_stubbed_responses_pass_through(telemetry, bedrock, caplog):

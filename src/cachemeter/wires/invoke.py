@@ -22,11 +22,13 @@ _HEADERS = {
     "x-amzn-bedrock-cache-write-input-token-count": "cacheWriteInputTokenCount",
 }
 _TIER = "x-amzn-bedrock-service-tier"
-# Llama and Titan have no usage object.
+# Llama, Titan and Cohere have no usage object. Their counts stand in until Bedrock's own arrive.
 _LOOSE_COUNTS = {
-    "prompt_token_count": "prompt_tokens",
-    "generation_token_count": "completion_tokens",
-    "inputTextTokenCount": "prompt_tokens",
+    "prompt_token_count": "inputTokenCount",
+    "generation_token_count": "outputTokenCount",
+    "inputTextTokenCount": "inputTokenCount",
+    "input_tokens": "inputTokenCount",
+    "output_tokens": "outputTokenCount",
 }
 
 
@@ -54,12 +56,10 @@ class InvokeWire(WrappedWire):
         ANTHROPIC.read_event(reading, event)  # its id, model and usage are where most models have theirs
         reading.merge_usage(mapping(event.get("metadata")).get("usage"))
         reading.tier = event.get(_TIER) or reading.tier
-        if loose := {name: event[key] for key, name in _LOOSE_COUNTS.items() if event.get(key) is not None}:
-            reading.merge_usage(loose)
-        if billed := mapping(mapping(event.get("meta")).get("billed_units")):  # Cohere
-            reading.merge_usage({key: billed.get(key) for key in ("input_tokens", "output_tokens")})
-        if metrics := mapping(event.get(METRICS)):
-            reading.merge_usage({METRICS: metrics})
+        holder = mapping(mapping(event.get("meta")).get("billed_units")) or event
+        loose = {name: holder[key] for key, name in _LOOSE_COUNTS.items() if holder.get(key) is not None}
+        if counts := loose | mapping(mapping(reading.usage).get(METRICS)) | mapping(event.get(METRICS)):
+            reading.merge_usage({METRICS: counts})
 
     def read_usage(self, usage: Json) -> Usage:
         own, metrics = _models_own(usage), usage.get(METRICS)

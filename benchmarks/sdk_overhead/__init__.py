@@ -1,0 +1,1 @@
+"""The CPU that cachemeter adds to each SDK."""
