@@ -5,16 +5,22 @@ import sys
 import sysconfig
 from types import CodeType, FrameType
 
+from .awaiting import waiting_frames
+
 # Never the application, even when it is installed beside them.
 _LIBRARIES = frozenset({
-    "cachemeter", "cachemeter_instrumentation", "anthropic", "openai", "botocore", "boto3", "aiobotocore", "aioboto3",
+    "anthropic", "openai", "botocore", "boto3", "aiobotocore", "aioboto3",
     "google", "litellm", "langchain", "langgraph", "langsmith", "pydantic", "pydantic_ai", "pydantic_graph", "agents",
     "llama_index", "instructor", "crewai", "dspy", "haystack", "strands", "autogen", "smolagents", "agno",
     "mirascope", "semantic_kernel", "opentelemetry", "openinference", "traceloop", "openlit", "logfire", "langfuse",
     "ddtrace", "sentry_sdk", "wrapt", "tenacity", "backoff", "stamina", "anyio", "trio", "httpx", "httpx2",
 })  # fmt: skip
+_LIBRARY_FAMILIES = ("langchain_", "langgraph_", "pydantic_ai_", "autogen_", "crewai_", "haystack_", "strands_")
 # Past these lies only whoever started the loop or the thread.
-_BOUNDARIES = ("asyncio.events", "asyncio.base_events", "asyncio.runners", "concurrent.futures.thread", "threading")
+_BOUNDARIES = frozenset({
+    "asyncio.events", "asyncio.base_events", "asyncio.runners", "trio._core._run", "concurrent.futures.thread",
+    "threading",
+})  # fmt: skip
 _MAX_FRAMES = 200
 _MAX_CACHED = 8192
 
@@ -29,7 +35,7 @@ class SiteFinder:
 
     def find(self) -> str | None:
         """The nearest application frame, or failing that the nearest one of an installed package that we don't know."""
-        frame: FrameType | None = sys._getframe(3)
+        frame: FrameType | None = sys._getframe(2)
         installed, verdicts = None, self._verdicts
         for _ in range(_MAX_FRAMES):
             if frame is None:
@@ -44,6 +50,11 @@ class SiteFinder:
             frame = frame.f_back
         return installed
 
+    def find_awaiting(self) -> str | None:
+        """The application function that waits for this task: frameworks make their calls in tasks of their own."""
+        judged = (self._verdicts.get(id(frame.f_code)) or self._judge(frame) for frame in waiting_frames())
+        return next((name for verdict, name, _code in judged if verdict in (_APPLICATION, _INSTALLED)), None)
+
     def _judge(self, frame: FrameType) -> tuple[int, str, CodeType]:
         code, module = frame.f_code, str(frame.f_globals.get("__name__", ""))
         # A lambda or a comprehension goes by the function that it is written in.
@@ -55,9 +66,9 @@ class SiteFinder:
         elif (
             not module
             or any(f"{name}.".startswith(f"{skipped}.") for skipped in self._skip)
-            or package.startswith("cachemeter")
+            or package in ("cachemeter", "cachemeter_instrumentation")
             or (package in sys.stdlib_module_names and path.startswith((sysconfig.get_path("stdlib"), "<frozen")))
-            or (is_installed and (package in _LIBRARIES or package.partition("_")[0] in _LIBRARIES))
+            or (is_installed and (package in _LIBRARIES or package.startswith(_LIBRARY_FAMILIES)))
             or (package in _LIBRARIES and path.startswith("<"))
             or os.path.dirname(path) == sysconfig.get_path("scripts")
         ):

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 from weakref import WeakSet
 
-from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
@@ -21,20 +20,29 @@ from ..telemetry import attributes, names, other_spans
 from ..telemetry.metrics import Counters, counters_of
 from ..telemetry.providers import Providers, application_meter_provider
 from ..turns import open_turns, record_in_turns
-from . import foreign
+from . import duplicates, foreign
 from .meter import measure
 from .pricing import Price, PriceBook
 from .report import Report, build_report
 from .tally import CallRecord, Ledger, make_record
 
 _recorders: "WeakSet[CacheRecorder]" = WeakSet()
-_foreign_records = other_spans.Recent()
+_verdicts = other_spans.Recent()
+"""An ended LLM span's id to its record, if it counts, and the ids of the recorders that have it."""
 
 
 def record_everywhere(record: CallRecord) -> None:
     """Hand a patched call to every recorder, since a processor never sees an unsampled span. Under the state lock."""
     for recorder in _recorders:
         recorder._ledger.add(record)
+
+
+def _annotate(span: Any, ours: attributes.Attributes) -> None:
+    """All or nothing: near its limit, a span would keep a state and drop the figures that go with it."""
+    if isinstance(span, Span) and span.is_recording():  # while ending, from opentelemetry-sdk 1.46.1
+        limit = span._limits.max_span_attributes
+        if limit is None or len(other_spans.attributes_of(span)) + len(ours) <= limit:
+            span.set_attributes(ours)
 
 
 class CacheRecorder(SpanProcessor):
@@ -75,66 +83,68 @@ class CacheRecorder(SpanProcessor):
     def site(self, turn_name: str | None, ancestors: list[Any]) -> str:
         name = turn_name or (ancestors and other_spans.agent_name(ancestors)) or self.sites.find()
         if not name:  # an LLM span's name only repeats the model
-            others = (span for span in ancestors if not other_spans.is_inference(other_spans.attributes_of(span)))
-            name = getattr(next(others, None), "name", None)
+            parent = next((span for span in ancestors if not other_spans.is_inference(span)), None)
+            name = getattr(parent, "name", None) or self.sites.find_awaiting()
         return self.site_labels[str(name or "unknown")]
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
-            if self._listening and getattr(span.instrumentation_scope, "name", None) != names.SCOPE:
+            if self._listening and other_spans.scope_of(span) != names.SCOPE:
+                _verdicts.pop(other_spans.span_id(span), None)  # ids repeat under a seeded generator
                 other_spans.track(span)
-                if (inside := other_spans.call_in_progress.get()) is not None:
-                    inside.append(span)
-                    other_spans.claimed_spans.remember(other_spans.span_id(span), True)
         except Exception as error:
             report_fault("tracking a span", error)
 
     def _on_ending(self, span: Span) -> None:
-        self._meter(span, writable=True)
+        if not STATE.held_here():
+            self._meter(span)
 
     def on_end(self, span: ReadableSpan) -> None:
-        self._meter(span, writable=False)  # SDKs before 1.40 never call _on_ending
+        """SDKs before 1.40 never call `_on_ending`."""
+        if STATE.held_here():  # ended by the garbage collector
+            STATE.defer(lambda: self._meter(span))
+        else:
+            self._meter(span)
 
     def shutdown(self) -> None:
+        from .. import runtime
+
+        if runtime.current and runtime.current.recorder is self:
+            return  # the application may be replacing a provider, and patched calls go on
         self._listening = False
         with STATE:
             _recorders.discard(self)
 
-    def _meter(self, span: Any, *, writable: bool) -> None:
-        scope = getattr(span.instrumentation_scope, "name", "")
-        if scope == names.SCOPE or not self._listening:
-            return None
+    def _meter(self, span: Any) -> None:
+        """Every recorder on a provider sees each span, most of them twice. The first sight decides for all."""
         try:
-            span_id = other_spans.span_id(span)
-            record, counted_by = _foreign_records.get(span_id) or (None, [])
-            if record is None:
-                if span_id in other_spans.claimed_spans or not other_spans.is_inference(span.attributes):
-                    return None
-                if STATE.held_here():  # ended by the garbage collector
-                    return STATE.defer(lambda: self._meter(span, writable=False)) if not writable else None
-                if (record := self._read(span, scope, writable=writable)) is None:
-                    return None
-            with STATE:
-                if id(self) not in counted_by:
+            scope = other_spans.scope_of(span)
+            if scope == names.SCOPE or not self._listening:
+                return
+            key = other_spans.span_id(span)
+            claimed = other_spans.release(key)
+            if key not in _verdicts:
+                if not other_spans.is_inference(span):
+                    return
+                if claimed:
+                    duplicates.note_claimed(span, scope)
+                _verdicts.remember(key, (None if claimed else self._read(span, scope), set()))
+            record, counted_by = _verdicts[key]
+            if record and id(self) not in counted_by:
+                counted_by.add(id(self))
+                with STATE:
                     self._ledger.add(record)
-                    _foreign_records.remember(span_id, (record, [*counted_by, id(self)]))
         except Exception as error:
             report_fault("metering another instrumentation's span", error)
 
-    def _read(self, span: Any, scope: str, *, writable: bool) -> CallRecord | None:
-        now, given = time.time(), span.attributes
-        call = foreign.read_span(given, scope)
-        response_id = given.get(names.RESPONSE_ID)
-        if other_spans.response_ids.get(response_id, scope) != scope or foreign.is_followed_by_usage(given, scope):
+    def _read(self, span: Any, scope: str) -> CallRecord | None:
+        now, failed = time.time(), not span.status.is_ok
+        call = foreign.read_span(span.attributes, scope)
+        if call.usage is None and not other_spans.declares_inference(span.attributes):
             return None
-        if response_id:
-            other_spans.response_ids.remember(response_id, scope)
-        spans = other_spans.open_spans(trace.get_current_span())
-        ancestors = list(other_spans.enclosing(spans, getattr(span.parent, "span_id", None)))
-        failed = not span.status.is_ok
-        for outer in ancestors:  # a framework's span for the same call
-            if other_spans.is_inference(other_spans.attributes_of(outer)):
-                other_spans.claimed_spans.remember(other_spans.span_id(outer), True)
+        with STATE:
+            if duplicates.is_counted_elsewhere(span, scope, call, failed=failed):
+                return None
         target = self.targets.find("span", call.url, call.model, call.provider)
         measured = measure(
             call.usage,
@@ -147,12 +157,12 @@ class CacheRecorder(SpanProcessor):
             now=now,
         )
         turns = open_turns.get()
+        ancestors = [span, *other_spans.enclosing([], other_spans.parent_id(span))]
         site = self.site(next((turn.name for turn in reversed(turns) if turn.name), None), ancestors)
         source = self._sources[scope or "unknown"]
         labels = target.provider_label, target.model_label, site, source
         record = make_record(labels, (None, None, None), measured, None, reasons.PROMPT_NOT_SEEN, (0, 0, 0, 0), now)
-        if writable and span.is_recording():
-            span.set_attributes({**attributes.of_measurement(measured), names.SITE: site, names.SOURCE: source})
+        _annotate(span, {**attributes.of_measurement(measured), names.SITE: site, names.SOURCE: source})
         counters = self._counters()
         with STATE:
             record_in_turns(turns, record)

@@ -3,25 +3,38 @@
 The current span does not tell, because some instrumentations never make their LLM span current.
 """
 
+import re
+import sys
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
+from types import FrameType
 from typing import Any
 from weakref import ref
 
-from opentelemetry.trace import Span
+from opentelemetry.trace import INVALID_SPAN, INVALID_SPAN_ID, Span
 
 from . import names
 
-_MAX_TRACKED = 32
+_MAX_IN_CONTEXT = 64
 _MAX_REMEMBERED = 8192
+_MAX_CALLERS = 32
 _INFERENCE_OPERATIONS = ("chat", "text_completion", "generate_content")
+_OPENINFERENCE_KIND = "openinference.span.kind"
 _AGENT_KEYS = (names.AGENT_NAME, "agent.name", "agent_name")
-_MODEL_KEYS = (names.REQUEST_MODEL, "llm.model_name")
-
-_open: ContextVar[tuple["ref[Any]", ...]] = ContextVar("cachemeter.other_spans", default=())
-call_in_progress: ContextVar[list[Any] | None] = ContextVar("cachemeter.call_in_progress", default=None)
-"""While a patched call is being sent: the spans that start inside it, as a peer's do when it is wrapped by us."""
+# OpenInference's LangChain spans are blank until they end, are never current, and in async code start on another
+# thread. Only a name tells them apart: a model's is its class's, unless the application gives it another.
+_LANGCHAIN_SCOPE = "openinference.instrumentation.langchain"
+_UNPATCHED_LANGCHAIN_MODELS = re.compile(r"Chat(Cohere|Groq|HuggingFace|MistralAI|NVIDIA|Ollama|VertexAI|Watsonx)")
+# Scope and name of LLM spans that are still blank when their request is sent.
+_BLANK_LLM_SPANS = re.compile(
+    r"openinference\.instrumentation\.(langchain (Azure)?Chat(?!Prompt)[A-Z]|bedrock bedrock\.(converse|invoke_model))"
+    r"|openlit\S* chat "
+)
+# OpenLLMetry starts its span for the Responses API once the request has returned, and backdates it.
+_LATE_WRAPPER = "opentelemetry.instrumentation.openai.v1.responses_wrappers"
+_LATE_NAME = "openai.response"
+_LATE_SPAN = INVALID_SPAN
 
 
 class Recent(OrderedDict[Any, Any]):
@@ -32,9 +45,16 @@ class Recent(OrderedDict[Any, Any]):
 
 
 claimed_spans = Recent()
-"""Span id to True, or to False when the call that claimed it failed and a retry may claim it again."""
+"""An open span's id to True, or to False when the call that claimed it failed and a retry may claim it again."""
 response_ids = Recent()
 """Response id to the scope that metered it."""
+call_in_progress: ContextVar[list[Any] | None] = ContextVar("cachemeter.call_in_progress", default=None)
+"""While a patched call is being sent: the spans that start inside it, as a peer's do when it is wrapped by us."""
+
+_open = Recent()  # by id, and weakly: some instrumentations never end an abandoned stream's span
+_open_in_langchain = Recent()
+_started_here: ContextVar[tuple[int, ...]] = ContextVar("cachemeter.other_spans", default=())
+_late_span_is_claimed = ContextVar("cachemeter.late_span_is_claimed", default=False)
 
 
 def attributes_of(span: Any) -> Mapping[str, Any]:
@@ -45,39 +65,110 @@ def span_id(span: Any) -> int:
     return int(span.get_span_context().span_id)
 
 
-def is_inference(attributes: Mapping[str, Any]) -> bool:
-    if kind := attributes.get("openinference.span.kind"):
+def parent_id(span: Any) -> int | None:
+    return getattr(getattr(span, "parent", None), "span_id", None)
+
+
+def scope_of(span: Any) -> str:
+    return getattr(getattr(span, "instrumentation_scope", None), "name", None) or ""
+
+
+def declares_inference(attributes: Mapping[str, Any]) -> bool | None:
+    """`None` when the span does not say what it is."""
+    if kind := attributes.get(_OPENINFERENCE_KIND):
         return bool(kind == "LLM")
     if operation := attributes.get(names.OPERATION):
         return operation in _INFERENCE_OPERATIONS
     if request_type := attributes.get("llm.request.type"):
         return request_type in ("chat", "completion")
-    return names.REQUEST_MODEL in attributes and names.AGENT_NAME not in attributes
+    return None
+
+
+def is_inference(span: Any) -> bool:
+    attributes = attributes_of(span)
+    declared = declares_inference(attributes)
+    if declared is not None:
+        return declared
+    if names.REQUEST_MODEL in attributes:
+        return names.AGENT_NAME not in attributes
+    scope = scope_of(span)
+    return scope.startswith(("openinference.", "openlit")) and bool(_BLANK_LLM_SPANS.match(f"{scope} {span.name}"))
 
 
 def is_foreign_inference(span: Any) -> bool:
-    attributes = attributes_of(span)
-    return names.SITE not in attributes and is_inference(attributes)
+    return scope_of(span) != names.SCOPE and is_inference(span)
 
 
-def track(span: Span) -> None:
-    still_open = [each for each in _open.get() if (other := each()) and other is not span and other.is_recording()]
-    _open.set((*still_open[1 - _MAX_TRACKED :], ref(span)))
+def track(span: Any) -> None:
+    key = span_id(span)
+    _open.remember(key, ref(span))
+    earlier = [each for each in _started_here.get() if each in _open and each != key]
+    _started_here.set((*earlier[1 - _MAX_IN_CONTEXT :], key))
+    if (inside := call_in_progress.get()) is not None:
+        claimed_spans.remember(key, True)
+        if len(inside) < _MAX_IN_CONTEXT:  # a worker task that was started during a call keeps its context for good
+            inside.append(span)
+    elif _late_span_is_claimed.get() and span.name == _LATE_NAME:
+        claimed_spans.remember(key, True)
+    elif scope_of(span) == _LANGCHAIN_SCOPE and not _UNPATCHED_LANGCHAIN_MODELS.match(span.name):
+        _open_in_langchain.remember(key, True)
+    if (parent := parent_id(span)) in _open and declares_inference(attributes_of(span)):
+        _claim_outer_layers(span, parent)
+
+
+def _claim_outer_layers(span: Any, parent: int | None) -> None:
+    """Of a framework's span and a client's for one call, the one nearest the wire counts."""
+    scope, model = scope_of(span), _model_of(span)
+    for outer in enclosing([], parent):
+        # The official instrumentation leaves an open stream's span current, so later calls become its children.
+        if scope_of(outer) != scope and are_same_model(_model_of(outer), model):
+            claimed_spans.remember(span_id(outer), True)
+
+
+def release(key: int) -> bool:
+    """Forget a span that has ended. Whether it was claimed, so that its call is counted elsewhere."""
+    _open.pop(key, None)
+    _open_in_langchain.pop(key, None)
+    return claimed_spans.pop(key, None) is not None
+
+
+def _tracked(key: int) -> Any:
+    reference = _open.get(key)
+    return reference and reference()
 
 
 def open_spans(current: Span) -> list[Any]:
-    spans = [span for each in _open.get() if (span := each()) and span.is_recording()]
-    if current.is_recording() and not any(span_id(span) == span_id(current) for span in spans):
+    """Oldest first. A span that is sure to be started for the call now being made has a stand-in."""
+    started = _started_here.get()
+    spans = [span for key in started if (span := _tracked(key)) and span.is_recording()]
+    if current.is_recording() and span_id(current) not in started:
         spans.append(current)
+    if _open_in_langchain:
+        spans[:0] = [span for key in list(_open_in_langchain) if not claimed_spans.get(key) and (span := _tracked(key))]
+    if _LATE_WRAPPER in sys.modules and _is_called_from(_LATE_WRAPPER):
+        spans.append(_LATE_SPAN)
     return spans
 
 
+def _is_called_from(module: str) -> bool:
+    frame: FrameType | None = sys._getframe()
+    for _ in range(_MAX_CALLERS):
+        if frame is None or frame.f_globals.get("__name__") == module:
+            return frame is not None
+        frame = frame.f_back
+    return False
+
+
 def enclosing(spans: list[Any], innermost: int | None) -> Iterator[Any]:
-    """Those of `spans` that are the span with id `innermost` or its ancestors, nearest first."""
-    by_id = {span_id(span): span for span in spans}
-    while innermost is not None and (span := by_id.pop(innermost, None)):
+    """The open span with id `innermost` and its open ancestors, nearest first. `spans` may hold untracked ones."""
+    for _ in range(_MAX_IN_CONTEXT):
+        if not innermost:
+            return
+        span = _tracked(innermost) or next((each for each in spans if span_id(each) == innermost), None)
+        if span is None:
+            return
         yield span
-        innermost = getattr(getattr(span, "parent", None), "span_id", None)
+        innermost = parent_id(span)
 
 
 def agent_name(ancestors: list[Any]) -> str | None:
@@ -86,21 +177,48 @@ def agent_name(ancestors: list[Any]) -> str | None:
         for key in _AGENT_KEYS:
             if isinstance(name := attributes.get(key), str) and name:
                 return name
-        if attributes.get("openinference.span.kind") == "AGENT":
+        if attributes.get(_OPENINFERENCE_KIND) == "AGENT":
             return str(span.name)
     return None
 
 
+def are_same_model(one: str, other: str) -> bool:
+    """Instrumentations add or cut a provider's prefix and a version's suffix. No name at all matches any."""
+    return one in other or other in one
+
+
+def _model_of(span: Any) -> str:
+    attributes = attributes_of(span)
+    return str(attributes.get(names.REQUEST_MODEL) or attributes.get("llm.model_name") or "")
+
+
 def claim_covering(spans: list[Any], ancestors: list[Any], model: str) -> list[int]:
-    """Claim the open LLM spans that describe the call now starting, so that it is counted only once."""
-    claimed = []
-    for span in spans:
-        if not is_foreign_inference(span):
+    """Claim the open spans that may describe the call now starting, and return those that are sure to."""
+    covering, ancestor_ids, scopes = [], set(), set()
+    for span in ancestors:  # each is claimed, since it may say only at its end that it is an LLM span
+        key = span_id(span)
+        ancestor_ids.add(key)
+        if is_foreign_inference(span) and (not claimed_spans.get(key) or are_same_model(_model_of(span), model)):
+            covering.append(key)
+            scopes.add(scope_of(span))
+        claimed_spans.remember(key, True)
+    for span in reversed(spans):
+        key = span_id(span)
+        if span is _LATE_SPAN:
+            _late_span_is_claimed.set(True)
+            covering.append(INVALID_SPAN_ID)
+        elif key in ancestor_ids or claimed_spans.get(key):
             continue
-        if span not in ancestors:  # it may be an earlier call's, with its stream still open
-            named = str(next(filter(None, map(attributes_of(span).get, _MODEL_KEYS)), model))
-            if claimed_spans.get(span_id(span)) or not (named in model or model in named):
-                continue
-        claimed.append(span_id(span))
-        claimed_spans.remember(claimed[-1], True)
-    return claimed
+        elif not is_foreign_inference(span):
+            if _open_in_langchain.pop(key, None):  # a chain, or a model under another name
+                claimed_spans.remember(key, True)
+        # One for each instrumentation: an older span is another call's, in a batch or with its stream open.
+        elif (scope := scope_of(span)) not in scopes and _may_describe(span, model):
+            covering.append(key)
+            scopes.add(scope)
+            claimed_spans.remember(key, True)
+    return covering
+
+
+def _may_describe(span: Any, model: str) -> bool:
+    return are_same_model(_model_of(span), model) and not _UNPATCHED_LANGCHAIN_MODELS.match(span.name)

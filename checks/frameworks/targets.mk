@@ -1,0 +1,10 @@
+.PHONY: check-frameworks
+
+check-frameworks: .cache/frameworks/.installed
+	.cache/frameworks/bin/cachemeter doctor
+	.cache/frameworks/bin/pytest -q --disable-warnings checks/frameworks
+
+.cache/frameworks/.installed: checks/frameworks/requirements.txt pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable . --requirement $<
+	@touch $@
