@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
 from cachemeter import reasons
@@ -55,6 +55,7 @@ class _Request:
                 http_body.follow(self.call, result.http_response, streamed=streamed)
             elif streamed and hasattr(result, "response"):
                 http_body.follow(self.call, result.response, streamed=True, decoded_by_sdk=True)
+                _end_with_events(result)
             elif "status_code" in fields and hasattr(result, "iter_bytes"):
                 http_body.follow(self.call, result, streamed=streamed)
             else:
@@ -62,6 +63,33 @@ class _Request:
         except Exception as error:
             report_fault("following a response", error)
             self.call.finish(if_missing=reasons.INTERNAL_ERROR)
+
+
+def _end_with_events(stream: Any) -> None:
+    """SDKs built on httpx can leave the response open when a stream breaks, so its close would never be seen."""
+    tap, events = getattr(stream.response, http_body.TAP, None), getattr(stream, "_iterator", None)
+    if tap and events and type(stream.response).__module__ == "httpx":
+        stream._iterator = _ending(events, tap) if isinstance(events, Iterator) else _ending_async(events, tap)
+
+
+def _ending(events: Iterator[Any], tap: http_body.Tap) -> Iterator[Any]:
+    try:
+        yield from events
+    except BaseException as error:
+        tap.end(None if isinstance(error, GeneratorExit) else error)
+        raise
+    tap.end()
+
+
+async def _ending_async(events: Any, tap: http_body.Tap) -> AsyncIterator[Any]:
+    try:
+        async for event in events:
+            yield event
+    except BaseException as error:
+        tap.end(None if isinstance(error, GeneratorExit) else error)
+        await events.aclose()
+        raise
+    tap.end()
 
 
 def _begin(wires: Mapping[str, Wire], wrapped: Any, client: Any, args: Any, kwargs: Any) -> _Request | None:
@@ -110,8 +138,29 @@ def patch_clients(base_client: Any, methods: tuple[str, ...], wires: Mapping[str
         return returned
 
     for client, wrapper in (base_client.SyncAPIClient, around), (base_client.AsyncAPIClient, around_async):
-        wrap(client, next((name for name in methods if _takes_options(client, name)), methods[-1]), wrapper)
+        name = next((name for name in methods if _takes_options(client, name)), methods[-1])
+        original = inspect.unwrap(vars(client)[name])
+        # A peer that came first may have put its own wrapper of the original on a subclass, where it would hide ours.
+        for owner in _with_subclasses(client):
+            layers = list(_layers(vars(owner).get(name)))
+            if layers and layers[-1] is original and not any(map(_is_ours, layers)):
+                wrap(owner, name, wrapper)
     wrap(base_client.BaseClient, "_process_response_data", _on_data)
+
+
+def _with_subclasses(cls: type) -> set[type]:
+    return {cls}.union(*map(_with_subclasses, cls.__subclasses__()))
+
+
+def _layers(method: Any) -> Iterator[Any]:
+    while method is not None:
+        yield method
+        method = getattr(method, "__wrapped__", None)
+
+
+def _is_ours(layer: Any) -> bool:
+    """One that `uninstrument()` could not take out of a peer's wrapper works again after `instrument()`."""
+    return getattr(getattr(layer, "_self_wrapper", None), "__module__", None) == __name__
 
 
 def _takes_options(client: type, name: str) -> bool:
