@@ -13,6 +13,7 @@ for name in [name for name in os.environ if name.startswith(("OTEL_", "CACHEMETE
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     LITELLM_LOCAL_MODEL_COST_MAP="True",
+    LITELLM_OFFLINE_MODE="true",
     OTEL_METRICS_EXPORTER="none",
     OTEL_TRACES_EXPORTER="none",
 )

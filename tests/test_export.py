@@ -180,7 +180,7 @@ def test_a_collector_that_never_answers_does_not_hold_the_program():
     "fork",
     [
         "if os.fork() == 0:\n    work()\n    sys.exit()\nos.wait()",
-        "import multiprocessing\nchild = multiprocessing.get_context('fork').Process(target=work)\nchild.start()\nchild.join()",
+        "import multiprocessing as mp\np = mp.get_context('fork').Process(target=work)\np.start()\np.join()",
     ],
     ids=["fork", "multiprocessing"],
 )

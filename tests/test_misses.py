@@ -15,7 +15,9 @@ from tests.support import (
     HELLO,
     MARK,
     SHARED,
+    chat_usage,
     claude_usage,
+    completion,
     message,
     prose,
     replying,
@@ -77,9 +79,8 @@ def test_a_change_is_named_counted_and_priced(telemetry, agent, change, cause, p
     per_token = 5.75 if "model" in change else 3.45
     assert call["miss.lost_usd"] == pytest.approx(call["miss.tokens"] * per_token / 1e6, rel=0.01)
     assert call["miss.fix"].endswith(".")
-    assert (
-        telemetry.total("lost.usd", cause=cause) == call["miss.lost_usd"] == telemetry.recorder.report().lost_usd.value
-    )
+    assert telemetry.total("lost.usd", cause=cause) == telemetry.recorder.report().lost_usd.value
+    assert telemetry.total("lost.usd") == pytest.approx(call["miss.lost_usd"], rel=1e-9)
 
 
 @pytest.mark.parametrize("cut", [0, 4000, 7990])
@@ -98,6 +99,15 @@ def test_changed_system_text_gives_its_offset_and_kind(telemetry, agent, cut, ki
     assert (call["miss.cause"], call.get("miss.kind")) == ("system-changed", kind)
     assert call["miss.offset"] == cut + (19 if kind == "timestamp" else 1)
     assert "10:00" not in str(call) + str(telemetry.recorder.report())
+
+
+def test_an_edit_at_the_very_end_of_a_system_prompt_on_a_server_that_caches_by_token(telemetry):
+    for ending, read in ("today", 3), ("later", 258):
+        messages = [{"role": "system", "content": f"{SYSTEM[:860]} {ending}"}, *HELLO]
+        client = replying(completion(chat_usage(277, read), "local")).client("openai", base_url="http://127.0.0.1:1/v1")
+        client.chat.completions.create(model="local", messages=messages)
+    call = telemetry.calls[-1]
+    assert (call["miss.cause"], call["miss.offset"], call["miss.tokens"]) == ("system-changed", 861, 19)
 
 
 def test_a_cold_start_loses_nothing(telemetry, agent):

@@ -169,11 +169,14 @@ def test_past_the_limits_a_call_is_unplanned_and_still_metered(telemetry, monkey
     assert (telemetry.only_call["prompt.skipped"], telemetry.only_call["hit_rate"]) == ("prompt-too-large", 0.8)
 
 
-KEYS = """type role content text system messages tools input instructions output cache_control ttl usage id model message
-input_tokens prompt_tokens cache_read_input_tokens cache_creation_input_tokens cache_creation ephemeral_1h_input_tokens
-iterations prompt_tokens_details input_tokens_details cached_tokens cache_write_tokens response delta error source
-service_tier tool_call_id prompt_cache_options prompt_cache_breakpoint contents parts usageMetadata promptTokenCount
-cachedContentTokenCount inputTokens cacheReadInputTokens cacheDetails metadata cachePoint toolConfig diagnostics""".split()  # noqa: SIM905
+KEYS = """
+type role content text system messages tools input instructions output cache_control ttl usage id model
+message input_tokens prompt_tokens cache_read_input_tokens cache_creation_input_tokens cache_creation
+ephemeral_1h_input_tokens iterations prompt_tokens_details input_tokens_details cached_tokens
+cache_write_tokens response delta error source service_tier tool_call_id prompt_cache_options
+prompt_cache_breakpoint contents parts usageMetadata promptTokenCount cachedContentTokenCount inputTokens
+cacheReadInputTokens cacheDetails metadata cachePoint toolConfig diagnostics
+""".split()  # noqa: SIM905
 LEAVES = [
     None,
     True,

@@ -105,23 +105,13 @@ def test_forked_workers(url, run):
     assert_headlines_equal(View(url, service="forked"), reports)
 
 
-@pytest.mark.parametrize(
-    "resource",
-    [
-        "",
-        pytest.param(
-            "service.instance.id=pod-0",
-            marks=pytest.mark.xfail(strict=True, reason="both runs write to the same series"),
-        ),
-    ],
-)
+@pytest.mark.parametrize("resource", ["", "service.instance.id=pod-0"])
 def test_a_restarted_process(url, run, resource):
     service = "pinned" if resource else "restarted"
     reports = [report for _ in range(2) for report in reports_of(run(*MIXED, service=service, resource=resource))]
     assert_headlines_equal(View(url, service=service), reports)
 
 
-@pytest.mark.xfail(strict=True, reason="no metric tells diagnosed calls with no miss from undiagnosed calls")
 def test_diagnosed_calls_with_no_miss_lost_nothing(url, run):
     reports = reports_of(run("healthy", service="healthy"))
     assert total(reports, "lost_usd") == 0

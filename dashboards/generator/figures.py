@@ -108,7 +108,10 @@ class Figures:
         return self.count(metrics.LOST_TOKENS)
 
     def lost(self) -> str:
-        return self.count(metrics.LOST)
+        if "cause" in self.by:
+            return self.count(metrics.LOST)
+        diagnosed = self.calls(f'cost="{KNOWN}"', 'diagnosed="yes"')
+        return f"({self.count(metrics.LOST)} or 0 * {diagnosed})"
 
     def lost_per_day(self, seconds: str) -> str:
         """`seconds` is the window's length. Like the report, it takes no pace from a few calls or minutes."""

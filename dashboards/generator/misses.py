@@ -91,11 +91,8 @@ def dashboard() -> Dashboard:
             Query("Lost to misses", RANGE.lost(), DOLLARS),
             "An estimate, over calls that were both diagnosed and priced.",
             width=6,
-            empty=NONE_OR_UNMEASURED,
         ),
-        figure(
-            Query("Lost per day", RANGE.lost_per_day("$__range_s"), DOLLARS), _PACE, width=6, empty=NONE_OR_UNMEASURED
-        ),
+        figure(Query("Lost per day", RANGE.lost_per_day("$__range_s"), DOLLARS), _PACE, width=6),
         figure(Query("Unpriced calls", RANGE.unpriced_calls()), UNPRICED, width=6, empty=NO_CALLS),
         figure(
             Query("Misses", RANGE.misses()),

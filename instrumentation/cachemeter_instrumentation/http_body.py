@@ -3,6 +3,7 @@
 import sys
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
+from operator import attrgetter
 from typing import Any
 
 import orjson
@@ -133,8 +134,12 @@ class Tap:
 class _Body(Proxy):  # type: ignore[misc]
     """The response's own byte stream, with its closing seen. Reading goes straight to the original."""
 
+    # anthropic looks for this on every event, and a proxy is slow to find that an attribute is missing.
+    stream_observer = property(attrgetter("_self_observer"))
+
     def __init__(self, body: Any, tap: Tap) -> None:
         super().__init__(body)
+        self._self_observer = getattr(body, "stream_observer", None)
         self._self_tap = tap
 
     def __iter__(self) -> Any:

@@ -14,10 +14,10 @@ from weakref import WeakSet
 
 from opentelemetry import context as otel_context
 from opentelemetry import trace
-from opentelemetry.trace import SpanKind, StatusCode
 
 from . import reasons, runtime
 from .guard import STATE, report_fault, say_once
+from .metering.diagnosis import Miss
 from .metering.meter import Measurement, unmeasured
 from .metering.recorder import record_everywhere
 from .metering.tally import make_record
@@ -27,6 +27,7 @@ from .placement import Placement, place
 from .planning import gate
 from .prompt import Json, UnreadablePrompt
 from .telemetry import attributes, names, other_spans
+from .telemetry.spans import CallSpans
 from .turns import Iteration, open_turns, record_in_turns
 from .wires.base import Reading, Wire
 
@@ -48,9 +49,6 @@ def status_of(error: BaseException) -> int | None:
 class Call:
     """`Call.begin` makes one."""
 
-    _span: trace.Span = trace.INVALID_SPAN
-    _markers_span: trace.Span | None = None
-    _context: otel_context.Context | None = None
     _placement: Placement | None = None
     _skipped: str | None = None
     _fault = False
@@ -86,6 +84,7 @@ class Call:
         self._time = time.time()
         self._pid = os.getpid()
         self._target = target = state.recorder.targets.find(wire.name, url, model, provider)
+        self._spans = CallSpans()
         self.reading = Reading()
         self._earlier_readings: list[Reading] = []
         self._turns = open_turns.get()
@@ -110,9 +109,13 @@ class Call:
         except Exception as error:
             self._skipped = reasons.INTERNAL_ERROR
             report_fault("planning markers", error)
-        self._decision = self._placement.decision if self._placement else gate.decide(mode, gate.FloorReading(), 0)
+        self._decision = self._placement.decision if self._placement else gate.decide(mode, gate.NOT_MEASURED, 0)
         try:
-            self._start_spans(target.model)
+            tracer, is_applications = state.providers.tracer()
+            covered, private = bool(self._claimed), not is_applications
+            self._spans.start(
+                tracer, target, self._site, self._decision, self._placement, covered=covered, private=private
+            )
         except Exception as error:
             report_fault("starting spans", error)
 
@@ -122,54 +125,15 @@ class Call:
             prompt = self._wire.read_prompt(self._body)
         except (TypeError, KeyError, AttributeError, ValueError, RecursionError):
             raise UnreadablePrompt(reasons.PROMPT_UNREADABLE) from None  # the provider will say what is wrong with it
+        target, now = self._target, self._time
+        prices = multipliers(state, target, now)
         self._placement = place(
-            state.memory,
-            state.options,
-            self._wire,
-            self._target,
-            prompt,
-            mode=mode,
-            site=self._site,
-            scope=scope,
-            now=self._time,
-            iteration=iteration,
-            prices=multipliers(state, self._target, self._time),
+            state.memory, state.options, self._wire, target, prompt, mode, self._site, scope, now, iteration, prices
         )
         if state.watchers:
             with STATE:
                 for watch in state.watchers:
                     watch(self._wire, self._placement)
-
-    def _start_spans(self, model: str) -> None:
-        tracer, is_applications = self._state.providers.tracer()
-        target, covered = self._target, bool(self._claimed)
-        given: attributes.Attributes = {
-            names.SITE: self._site,
-            names.PROVIDER: target.provider,
-            names.REQUEST_MODEL: model,
-        }
-        if not covered:
-            given[names.OPERATION] = "chat"
-            given[names.SERVER_ADDRESS] = target.host
-            if target.port:
-                given[names.SERVER_PORT] = target.port
-        kind = SpanKind.INTERNAL if covered else SpanKind.CLIENT
-        span = self._span = tracer.start_span(f"chat {model}", kind=kind, attributes=given)
-        if not span.is_recording():
-            return
-        inside = trace.set_span_in_context(span)
-        if is_applications and not covered:  # were a private span current, an SDK would send its id to the provider
-            self._context = inside
-        tracer.start_span(names.GATE_SPAN, inside, attributes=attributes.of_gate(self._decision)).end()
-        placed = self._placement
-        if placed and (placed.sighting.prompt.markers or any(placed.selection)):
-            applied = placed.body is not None
-            listed = attributes.of_markers(placed.sighting.prompt, placed.selection, placed.strategy, applied=applied)
-            markers_span = tracer.start_span(names.MARKERS_SPAN, inside, attributes=listed)
-            if applied:  # ended once the provider has taken the markers, or refused them
-                self._markers_span, self._marked_at = markers_span, time.time_ns()
-            else:
-                markers_span.end()
 
     def send(self, attempt: Callable[[Json | None], T], status: Callable[[BaseException], int | None] = status_of) -> T:
         """`attempt(body)` sends the request with `body`, or as the caller wrote it when given `None`."""
@@ -209,7 +173,7 @@ class Call:
             self._leave(tokens)
 
     def _enter(self) -> tuple[Any, Any, Any]:
-        attached = otel_context.attach(self._context) if self._context else None
+        attached = otel_context.attach(self._spans.context) if self._spans.context else None
         return sending.set(self), other_spans.call_in_progress.set(self._inner_spans), attached
 
     def _leave(self, tokens: tuple[Any, Any, Any]) -> None:
@@ -223,7 +187,7 @@ class Call:
 
     def _markers_rejected(self, error: Exception, status: Callable[[BaseException], int | None]) -> bool:
         try:
-            message = str(error)
+            message = f"{error} {getattr(error, 'text', '')}"  # LiteLLM keeps the provider's words in `text`
             refused = _ABOUT_MARKERS.search(message) or _ABOUT_BLOCK_FORM.search(message)
             if not (refused and self._placement and status(error) in _REJECTION_STATUSES):
                 return False
@@ -232,10 +196,7 @@ class Call:
             return False
         try:
             self._placement = placed = unmark(self._state.memory, self._placement, self._target, self._time)
-            self._span.set_attribute(names.MARKERS_REJECTED, True)
-            if self._markers_span:
-                listed = attributes.of_markers(placed.sighting.prompt, placed.selection, placed.strategy, applied=False)
-                self._markers_span.set_attributes({**listed, names.MARKERS_REJECTED: True})
+            self._spans.note_rejection(placed)
             say_once(f"{self._target.model_label} rejected our markers, so it gets none for a while")
         except Exception as fault:
             report_fault("withdrawing markers", fault)
@@ -297,20 +258,28 @@ class Call:
         except Exception as fault:
             report_fault("metering a call", fault)
         measured = measured or unmeasured(reasons.CALL_FAILED if failed else reasons.INTERNAL_ERROR)
-        found: attributes.Attributes = {}
+        miss, undiagnosed = None, None
         try:
-            found = self._record(measured, failed=failed)
+            miss, undiagnosed = self._record(measured, failed=failed)
         except Exception as fault:
             report_fault("recording a call", fault)
         try:
-            self._end_spans(measured, found, error, failed=failed)
+            found: attributes.Attributes = {}
+            try:
+                if self._spans.recording:
+                    found = self._describe(measured, miss, undiagnosed)
+                    if failed:
+                        found[names.ERROR_TYPE] = type(error).__qualname__ if error else "provider-error"
+            finally:
+                self._spans.end(found)
         except Exception as fault:
             report_fault("ending spans", fault)
         self._placement = None  # a stream object can outlive its call by far
         self._body = {}
         return None
 
-    def _record(self, measured: Measurement, *, failed: bool) -> attributes.Attributes:
+    def _record(self, measured: Measurement, *, failed: bool) -> tuple[Miss | None, str | None]:
+        """Returns the miss, if any, and why the call could not be checked for one, if it could not."""
         state, target, placed, miss = self._state, self._target, self._placement, None
         labels = target.provider_label, target.model_label, self._site
         undiagnosed, markers = self._skipped, (0, 0, 0, 0)
@@ -327,9 +296,7 @@ class Call:
         with STATE:
             try:
                 if placed:
-                    markers = attributes.marker_counts(
-                        placed.sighting.prompt, placed.selection, applied=bool(placed.applied)
-                    )
+                    markers = placed.marker_counts()
                     if failed and not self._responded and measured.usage.input is None:
                         withdraw(state.memory, placed)
                     else:
@@ -350,36 +317,23 @@ class Call:
                 counters.tally.add(record)
             if self._turns:
                 record_in_turns(self._turns, record)
-        found = attributes.of_miss(miss) if miss else {}
+        return miss, undiagnosed
+
+    def _describe(self, measured: Measurement, miss: Miss | None, undiagnosed: str | None) -> attributes.Attributes:
+        found, reading, inner = attributes.of_measurement(measured), self.reading, self._inner_spans
+        if miss:
+            attributes.add_miss(found, miss)
         if undiagnosed:
             found[names.PROMPT_SKIPPED] = undiagnosed
+        if reading.diagnostics:
+            found |= attributes.of_provider_diagnostics(*reading.diagnostics)
+        if not (self._claimed or (inner and any(map(other_spans.is_foreign_inference, inner)))):
+            attributes.add_gen_ai_usage(found, measured.usage)
+            attributes.add_response(found, reading.id, reading.model)
         return found
 
-    def _end_spans(
-        self, measured: Measurement, found: attributes.Attributes, error: BaseException | None, *, failed: bool
-    ) -> None:
-        span, reading = self._span, self.reading
-        try:
-            if self._markers_span:
-                self._markers_span.end(self._marked_at)
-            if not span.is_recording():
-                return
-            result = attributes.of_measurement(measured) | found
-            if reading.diagnostics:
-                result |= attributes.of_provider_diagnostics(*reading.diagnostics)
-            inner = self._inner_spans
-            if not (self._claimed or (inner and any(map(other_spans.is_foreign_inference, inner)))):
-                attributes.add_gen_ai_usage(result, measured.usage)
-                attributes.add_response(result, reading.id, reading.model)
-            if failed:  # never the message, which can quote the prompt
-                result[names.ERROR_TYPE] = type(error).__qualname__ if error else "provider-error"
-                span.set_status(StatusCode.ERROR)
-            span.set_attributes(result)
-        finally:
-            span.end()
 
-
-def _finish_open_streams() -> None:
+def finish_open_streams() -> None:
     for call in list(_streaming):
         call.finish(streamed=True)
 
@@ -392,4 +346,4 @@ def _finish_open_streams_at_exit() -> None:
     global _exit_hook_set
     if not _exit_hook_set:
         _exit_hook_set = True
-        atexit.register(_finish_open_streams)
+        atexit.register(finish_open_streams)

@@ -39,6 +39,9 @@ class Matches(NamedTuple):
     """The deepest one that could be read."""
 
 
+NO_MATCHES = Matches()
+
+
 class Entries:
     def __init__(self) -> None:
         self._entries: OrderedDict[int, Entry] = OrderedDict()
@@ -53,7 +56,7 @@ class Entries:
             deepest = deepest or found
             if entry.ready and entry.expires > now:
                 return Matches(deepest, found)
-        return Matches(deepest)
+        return Matches(deepest) if deepest else NO_MATCHES
 
     def open(
         self, sighting: Sighting, matches: Matches, marks: dict[int, Lifetime], capability: Capability

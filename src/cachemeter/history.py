@@ -8,7 +8,8 @@ from array import array
 from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Sequence
-from itertools import groupby, islice, repeat
+from itertools import compress, groupby, islice, repeat
+from operator import countOf, is_, itemgetter
 from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
@@ -20,6 +21,7 @@ MAX_HEAD_TEXT = 4 * 1024 * 1024
 _BYTES_PER_KEY, _BYTES_PER_BLOCK, _BYTES_PER_PROMPT = 120, 30, 1500
 _TAIL_ANCHORS = 3
 _MAX_RELATIVES = 4
+_ROLE = itemgetter(0)
 
 
 class Sketch(NamedTuple):
@@ -49,15 +51,32 @@ class Seen:
         "time", "tools_end", "unread_repeats",
     )  # fmt: skip
 
-    def __init__(self, prompt: Prompt, chain: list[int], site: str, model: str, now: float, number: int) -> None:
-        self.chain = array("q", chain)
-        self.digests = array("Q", prompt.digests)
-        self.ends = array("I", prompt.ends)
-        self.sketches = array("Q")
+    def __init__(
+        self,
+        prompt: Prompt,
+        chain: list[int],
+        site: str,
+        model: str,
+        now: float,
+        number: int,
+        closest: "Seen | None",
+        known: int,
+    ) -> None:
+        self.chain: array[int]
+        self.sketches: array[int]
+        if closest:  # only the new blocks take any work
+            self.chain, self.sketches = closest.chain[:known], closest.sketches[:known]
+            prompt.measure(closest.digests[:known], closest.ends[:known])
+        else:
+            self.chain, self.sketches = array("q"), array("Q")
+            prompt.measure(array("q"), array("I"))
+        self.chain.extend(chain[known:])
+        self.digests: array[int] = prompt.digests
+        self.ends: array[int] = prompt.ends
         self.tools_end, self.system_end, self.settings = prompt.tools_end, prompt.system_end, prompt.settings
         self.messages, self.messages_start = len(prompt.message_starts), prompt.messages_start
         self.site, self.model, self.time, self.number = site, model, now, number
-        self.known = 0  # how many of its blocks repeated an earlier prompt
+        self.known = known  # how many of its blocks repeated an earlier prompt
         self.anchors: list[int] = []
         self.head_anchors: list[int] = []
         self.context = ""  # how the learned planner classed it
@@ -79,7 +98,8 @@ class Sighting:
     """A prompt set against the history, at the moment it is sent."""
 
     __slots__ = (
-        "chain", "closest", "closest_responded", "known", "new_turns", "prompt", "relatives", "repeated", "seen",
+        "chain", "closest", "closest_responded", "extends_closest", "known", "new_turns", "prompt", "relatives",
+        "repeated", "seen",
     )  # fmt: skip
 
     def __init__(self, prompt: Prompt, chain: list[int], seen: Seen, closest: Seen | None, repeated: int) -> None:
@@ -91,15 +111,17 @@ class Sighting:
         self.closest = closest
         """The latest prompt that had those `known` blocks."""
         self.closest_responded = closest is not None and closest.responded
-        turns = (role for role, _ in groupby(prompt.roles[seen.known :]) if role == ASSISTANT)
-        self.new_turns = len(list(islice(turns, 2)))
+        self.extends_closest = closest is not None and seen.known == len(closest.chain)
+        new_roles = prompt.roles[seen.known :]
+        self.new_turns = min(countOf(map(_ROLE, groupby(new_roles)), ASSISTANT), 2) if new_roles else 0
         """Model turns that this process has not seen in this place: 0, 1, or 2 for more."""
         self.relatives: list[Seen] = []
         """Earlier prompts that share content with it beyond their common prefix."""
 
-    @property
-    def extends_closest(self) -> bool:
-        return self.closest is not None and self.known == len(self.closest.chain)
+
+def _forget(index: dict[int, Seen], keys: Sequence[int], owner: Seen) -> None:
+    for key in compress(keys, map(is_, map(index.get, keys), repeat(owner))):
+        del index[key]
 
 
 class History:
@@ -109,7 +131,7 @@ class History:
         self._prompts: OrderedDict[Seen, None] = OrderedDict()
         self._by_prefix: dict[int, Seen] = {}
         self._by_content: dict[int, Seen] = {}
-        self._blocks = 0
+        self._bytes = 0  # of the prompts themselves, apart from the index
         self._number = 0
         self._head_texts: OrderedDict[int, str] = OrderedDict()
         self._head_text_bytes = 0
@@ -117,15 +139,14 @@ class History:
     def __len__(self) -> int:
         return len(self._prompts)
 
-    def add(self, prompt: Prompt, *, scope: int, site: str, model: str, now: float, lifetime: float) -> Sighting:
+    def add(self, prompt: Prompt, scope: int, site: str, model: str, now: float, lifetime: float) -> Sighting:
         """`scope` stands for the host and account, since each has a cache of its own."""
         index = self._by_prefix
         chain = prompt.chain(hash((scope, model)))
         self._number += 1
-        seen = Seen(prompt, chain, site, model, now, self._number)
         known = len(chain) if chain[-1] in index else bisect_left(chain, True, key=lambda key: key not in index)
-        seen.known = repeated = known
         closest = index[chain[known - 1]] if known else None
+        seen, repeated = Seen(prompt, chain, site, model, now, self._number, closest, known), known
         if closest and closest.time < now - lifetime:
             repeated = bisect_left(chain, True, 0, known, key=lambda key: index.get(key, closest).time < now - lifetime)
         sighting = Sighting(prompt, chain, seen, closest, repeated)
@@ -135,16 +156,17 @@ class History:
         else:
             seen.head_anchors = self._head_anchors(prompt, scope, site)
         last_blocks = prompt.digests[max(prompt.system_end, len(chain) - _TAIL_ANCHORS) :]
-        seen.anchors = [digest ^ scope for digest in last_blocks] + seen.head_anchors
+        seen.anchors = [*map(scope.__xor__, last_blocks), *seen.head_anchors]
         if not (sighting.extends_closest and sighting.new_turns < 2):
             sighting.relatives = self._relatives(sighting, scope)
-        self._describe_new_blocks(sighting)
+        if known < len(chain):
+            self._describe_new_blocks(sighting)
 
         index.update(zip(chain, repeat(seen)))
         self._by_content.update(zip(seen.anchors, repeat(seen)))
         self._prompts[seen] = None
-        self._blocks += len(chain)
-        while self._memory() > MAX_MEMORY and len(self._prompts) > 1:
+        self._bytes += _BYTES_PER_PROMPT + len(chain) * _BYTES_PER_BLOCK
+        while self._bytes + len(index) * _BYTES_PER_KEY > MAX_MEMORY and len(self._prompts) > 1:
             self._remove(next(iter(self._prompts)))
         return sighting
 
@@ -169,22 +191,14 @@ class History:
         """A recent system block's text, or tool's JSON: an edit's offset cannot be found from fingerprints."""
         return self._head_texts.get(digest)
 
-    def _memory(self) -> int:
-        return (
-            len(self._by_prefix) * _BYTES_PER_KEY
-            + self._blocks * _BYTES_PER_BLOCK
-            + len(self._prompts) * _BYTES_PER_PROMPT
-        )
-
     def _remove(self, seen: Seen, *, owns_prefixes: bool = True) -> None:
         if seen not in self._prompts:
             return
         del self._prompts[seen]
-        self._blocks -= len(seen.chain)
-        for index, keys in (self._by_prefix, seen.chain if owns_prefixes else ()), (self._by_content, seen.anchors):
-            for key in keys:
-                if index.get(key) is seen:
-                    del index[key]
+        self._bytes -= _BYTES_PER_PROMPT + len(seen.chain) * _BYTES_PER_BLOCK
+        _forget(self._by_content, seen.anchors, seen)
+        if owns_prefixes:
+            _forget(self._by_prefix, seen.chain, seen)
 
     @staticmethod
     def _head_anchors(prompt: Prompt, scope: int, site: str) -> list[int]:
@@ -216,10 +230,6 @@ class History:
 
     def _describe_new_blocks(self, sighting: Sighting) -> None:
         prompt, seen, known = sighting.prompt, sighting.seen, sighting.known
-        if sighting.closest:
-            seen.sketches = sighting.closest.sketches[:known]
-        if known == len(prompt.digests):
-            return
         sketched: dict[int, int] = {}
         if sighting.relatives and len(prompt.digests) - known > _TAIL_ANCHORS:
             sketched = dict(zip(sighting.relatives[0].digests, sighting.relatives[0].sketches, strict=True))

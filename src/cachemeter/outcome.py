@@ -1,6 +1,7 @@
 """What a call's outcome means: its measurement, and what the memory of the cache learns from it."""
 
 import re
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from . import reasons
@@ -9,9 +10,9 @@ from .guard import STATE
 from .metering import price_list
 from .metering.diagnosis import Diagnosis, Miss
 from .metering.meter import KNOWN, NOT_APPLICABLE, UNKNOWN, Measurement, measure, unmeasured
+from .metering.pricing import Rates
 from .placement import Memory, Placement, breakpoints
 from .planning.learned import Multipliers
-from .planning.strategies import Selection
 from .prompt import Json, Lifetime, UnreadablePrompt, encode
 from .targets import Target
 from .usage import Usage, count_usage, sum_usage
@@ -29,11 +30,16 @@ def multipliers(state: "Runtime", target: Target, now: float) -> Multipliers:
     """For planning, which never waits for the price list."""
     if target.capability.mode != "breakpoints":
         return _USUAL
-    long_allowed = state.options.long_lifetime and target.capability.long_lifetime_seconds
     rates = state.recorder.prices.rates(target, None, _STANDARD_CONTEXT, 0, now) if price_list.is_loaded() else ""
+    long_allowed = state.options.long_lifetime and target.capability.long_lifetime_seconds is not None
+    return _multipliers(rates, bool(target.capability.bills_writes), long_allowed)
+
+
+@lru_cache(maxsize=256)
+def _multipliers(rates: Rates | str, bills_writes: bool, long_allowed: bool) -> Multipliers:
     if isinstance(rates, str) or not rates.input or rates.read is None:
         return _USUAL._replace(write_long=_USUAL_LONG_WRITE if long_allowed else None)
-    usual_write = _USUAL.write if target.capability.bills_writes else 1
+    usual_write = _USUAL.write if bills_writes else 1
     return Multipliers(
         rates.read / rates.input,
         usual_write if rates.write is None else rates.write / rates.input,
@@ -100,10 +106,8 @@ def unmark(memory: Memory, placed: Placement, target: Target, now: float) -> Pla
         memory.pause_markers(target, now)
         memory.entries.cancel(sighting, placed.opened)
         opened = memory.entries.open(sighting, placed.matches, marks, target.capability)
-    dropped = [(marker, "the provider rejected the request") for marker in placed.selection.kept]
-    return placed._replace(
-        selection=Selection([], dropped + placed.selection.dropped), body=None, marks=marks, opened=opened
-    )
+    dropped = [(marker, "the provider rejected the request") for marker in placed.kept] + placed.dropped
+    return placed._replace(kept=[], dropped=dropped, body=None, marks=marks, opened=opened)
 
 
 def withdraw(memory: Memory, placed: Placement) -> None:
@@ -148,10 +152,10 @@ def settle(
         return miss
 
     expected = (matches.live and matches.live.entry.tokens) or 0
-    if placed.applied:
+    if placed.body is not None and placed.kept:
         ours = (
             (read + usage.write)
-            * ends[min(placed.applied[-1].position, len(ends) - 1)]
+            * ends[min(placed.kept[-1].position, len(ends) - 1)]
             // ends[max(placed.marks, default=-1)]
         )
         memory.floor(seen.site, target).record(

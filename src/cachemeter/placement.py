@@ -2,18 +2,18 @@
 
 import copy
 from collections import OrderedDict
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from .entries import Entries, Entry, Matches
+from .entries import NO_MATCHES, Entries, Entry, Matches
 from .guard import STATE, report_fault, say_once
 from .history import History, Sighting
 from .options import Options
 from .planning import gate
-from .planning.declared import markable_blocks, plan_declared
+from .planning.declared import DeclaredPlan, markable_blocks, plan_declared, with_worth
 from .planning.learned import Multipliers, plan_learned
 from .planning.reuse import MAX_SITES, Offer, Reuse
 from .planning.strategies import (
-    Selection,
     Strategy,
     StrategyContext,
     at_block,
@@ -60,8 +60,9 @@ class Placement(NamedTuple):
     matches: Matches
     decision: gate.GateDecision
     strategy: str
-    selection: Selection
-    """In a dry run, `kept` is what would have been applied."""
+    kept: list[Marker]
+    """What the strategy let through: applied, or in a dry run what would have been."""
+    dropped: list[tuple[Marker, str]]
     body: Json | None
     """The request to send instead of the caller's, if any."""
     marks: dict[int, Lifetime]
@@ -69,19 +70,21 @@ class Placement(NamedTuple):
     opened: dict[int, Entry]
     tail_offer: Offer | None = None
 
-    @property
-    def applied(self) -> list[Marker]:
-        return self.selection.kept if self.body is not None else []
+    def marker_counts(self) -> tuple[int, int, int, int]:
+        """Existing, planned, applied and dropped."""
+        kept, dropped = len(self.kept), len(self.dropped)
+        return len(self.sighting.prompt.markers), kept + dropped, 0 if self.body is None else kept, dropped
 
 
-def breakpoints(prompt: Prompt, target: Target, ours: list[Marker]) -> dict[int, Lifetime]:
+def breakpoints(prompt: Prompt, target: Target, ours: Sequence[Marker]) -> dict[int, Lifetime]:
     if target.capability.mode != "breakpoints":
         return {}
     marks = dict(prompt.markers)
     if target.capability.implicit_breakpoint and prompt.implicit:
         marks.setdefault(len(prompt.values) - 1, prompt.implicit)
     for marker in ours:
-        marks[marker.position] = marker.lifetime
+        if marker.position < len(prompt.values):  # an application's strategy may have marked a longer prompt
+            marks[marker.position] = marker.lifetime
     return marks
 
 
@@ -91,7 +94,6 @@ def place(
     wire: Wire,
     target: Target,
     prompt: Prompt,
-    *,
     mode: str,
     site: str,
     scope: int,
@@ -100,28 +102,25 @@ def place(
     prices: Multipliers,
 ) -> Placement:
     capability = target.capability
-    planned: list[Marker] = []
-    dropped: list[tuple[Marker, str]] = []
     declared, limit, recent_skills = None, len(prompt.values), 0
     if iteration and iteration.declares_anything:  # the application's predicates run outside our lock
         context = iteration.policy_context(prompt)
         if iteration.declarations.injections:
             declared = plan_declared(prompt, iteration.declarations, context)
             recent_skills = iteration.note_found(declared.found)
-            if declared.split and mode == "apply" and _takes_marker_at(wire, target, prompt, declared.split[0]):
-                prompt = wire.read_prompt(wire.split_text(prompt, *declared.split))
-                declared = declared._replace(markers=_after_split(prompt, declared.markers, declared.split[0]))
-            if mode != "off":
-                planned, dropped = declared.markers, declared.unreadable
+            if mode == "apply":
+                prompt, declared = _split_at_boundary(wire, target, prompt, declared)
+            limit = max((marker.position for marker in declared.markers), default=0)
         else:
             limit = markable_blocks(prompt, iteration.declarations, context)
 
-    tail_offer = None
+    planned: list[Marker] = []
+    dropped: list[tuple[Marker, str]] = []
+    matches, floor, tail_offer = NO_MATCHES, gate.NOT_MEASURED, None
     with STATE:
-        sighting = memory.history.add(
-            prompt, scope=scope, site=site, model=target.model, now=now, lifetime=capability.lifetime_seconds
-        )
-        matches, floor = Matches(), gate.FloorReading()
+        sighting = memory.history.add(prompt, scope, site, target.model, now, capability.lifetime_seconds)
+        if declared and mode != "off":
+            planned, dropped = with_worth(prompt, declared.markers), declared.unreadable
         if capability.mode == "breakpoints":
             matches = memory.entries.match(sighting)
             if not declared and mode != "off" and capability.fields:
@@ -130,46 +129,51 @@ def place(
                 )
             if mode == "apply":
                 floor = memory.floor(site, target).check(_repeats(sighting, matches, planned, learned=not declared))
-        paused = memory.markers_paused(target, now)
 
     decision = gate.decide(mode, floor, recent_skills)
-    if planned and (bridge := bridge_wide_turn(planned, prompt, capability)) and bridge.position < limit:
-        planned = [*planned, bridge]
     strategy, body = strategy_name(capability), None
     kept: list[Marker] = []
-    if decision.branch == gate.NO_MARKERS or paused:
-        reason = "the provider recently rejected our markers" if paused else f"the gate is closed: {decision.rule}"
-        dropped += [(marker, reason) for marker in planned]
-    elif planned or options.strategy:
-        to_mark = prompt
-        if options.strategy:
-            strategy = str(options.strategy.name)
-            number, remaining = (
-                (iteration.number, iteration.remaining) if iteration else (1, DEFAULT_MAX_ITERATIONS - 1)
-            )
-            given = StrategyContext(mode, target.model, capability, number, remaining, floor.hit_rate)
-            to_mark, planned, refused = _ask(options.strategy, wire, prompt, planned, given)
-            dropped += refused
-        kept, unfit = select(planned, to_mark, capability, wire.can_mark)
-        dropped += unfit
-        if mode == "apply" and (kept or to_mark is not prompt):
-            body = wire.write_markers(to_mark, kept, capability) if kept else to_mark.body
+    if planned or options.strategy:
+        far_from_cache = len(prompt.values) - (matches.live.position if matches.live else 0) >= (
+            capability.lookback or 0
+        )
+        if far_from_cache and (bridge := bridge_wide_turn(planned, prompt, capability)) and bridge.position < limit:
+            planned = [*planned, bridge]
+        if decision.branch == gate.NO_MARKERS:
+            dropped += [(marker, f"the gate is closed: {decision.rule}") for marker in planned]
+        elif memory.markers_paused(target, now):
+            dropped += [(marker, "the provider recently rejected our markers") for marker in planned]
+        else:
+            to_mark = prompt
+            if options.strategy:
+                strategy = str(options.strategy.name)
+                number, left = (iteration.number, iteration.remaining) if iteration else (1, DEFAULT_MAX_ITERATIONS - 1)
+                given = StrategyContext(mode, target.model, capability, number, left, floor.hit_rate)
+                to_mark, planned, refused = _ask(options.strategy, wire, prompt, planned, given)
+                dropped += refused
+            kept, unfit = select(planned, to_mark, capability, wire.can_mark)
+            dropped += unfit
+            if mode == "apply" and (kept or to_mark is not prompt):
+                body = wire.write_markers(to_mark, kept, capability) if kept else to_mark.body
 
-    marks = breakpoints(prompt, target, [m for m in kept if m.position < len(prompt.values)] if body else [])
-    opened = {}
+    marks, opened = breakpoints(prompt, target, kept if body else ()), {}
     if marks:
         with STATE:
             opened = memory.entries.open(sighting, matches, marks, capability)
-    return Placement(sighting, matches, decision, strategy, Selection(kept, dropped), body, marks, opened, tail_offer)
+    return Placement(sighting, matches, decision, strategy, kept, dropped, body, marks, opened, tail_offer)
 
 
-def _takes_marker_at(wire: Wire, target: Target, prompt: Prompt, position: int) -> bool:
+def _split_at_boundary(wire: Wire, target: Target, prompt: Prompt, plan: DeclaredPlan) -> tuple[Prompt, DeclaredPlan]:
+    """Cut a system text where its stable part ends, if a marker can go there."""
     capability = target.capability
-    return capability.mode == "breakpoints" and "system" in capability.fields and wire.can_mark(prompt, position)
-
-
-def _after_split(prompt: Prompt, markers: list[Marker], split: int) -> list[Marker]:
-    return [at_block(prompt, marker, marker.position + (marker.position > split)) for marker in markers]
+    if plan.split is None or capability.mode != "breakpoints" or "system" not in capability.fields:
+        return prompt, plan
+    position, offset = plan.split
+    if not wire.can_mark(prompt, position):
+        return prompt, plan
+    prompt = wire.read_prompt(wire.split_text(prompt, position, offset))
+    moved = [at_block(prompt, marker, marker.position + (marker.position > position)) for marker in plan.markers]
+    return prompt, plan._replace(markers=moved)
 
 
 def _repeats(sighting: Sighting, matches: Matches, planned: list[Marker], *, learned: bool) -> bool:

@@ -1,9 +1,11 @@
 """A request's prompt as the cache sees it: a row of blocks, each with a fingerprint."""
 
 import json
+import re
+from array import array
 from bisect import bisect_right
-from itertools import accumulate
-from operator import xor
+from itertools import accumulate, compress, count, repeat
+from operator import is_not, xor
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import orjson
@@ -23,10 +25,15 @@ TOOL, SYSTEM, USER, ASSISTANT = 1, 2, 3, 4
 
 _MEDIA_WEIGHT = 6_000  # an image costs about as many tokens as this much text, whatever its size in base64
 _MEDIA_FROM = 12_000
+_BASE64 = re.compile(rb"[\w+/=-]+")
+_FRAMING_BYTES = 8  # providers put a few tokens around each block
+_MAX_TOOL_LISTS = 128
+_JSON = "\0"
+_JSON_KEY = re.compile(r"\0[0-9a-f]{16}(\d+)")
 
 
 def result_role(call_id: object) -> int:
-    return hash(str(call_id)) | 8
+    return hash(call_id) | 8
 
 
 class Marker(NamedTuple):
@@ -67,9 +74,30 @@ def encode(value: object, *, sort_keys: bool = False) -> bytes:
         return json.dumps(value, default=_jsonable).encode()  # takes huge integers and keys that are not strings
 
 
-def _is_media(data: bytes) -> bool:
-    middle = data[len(data) // 2 :][:1024]
-    return middle.isascii() and b" " not in middle and b'"' not in middle and b"\\" not in middle
+def _json_key(value: object) -> str:
+    """Stands in for a block that is not text: a mark, 16 digits of its hash, and its size."""
+    try:
+        data = orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        data = encode(value)
+    size = len(data)
+    if size > _MEDIA_FROM and _BASE64.fullmatch(data, size // 2, size // 2 + 1024):
+        size = _MEDIA_WEIGHT
+    return f"{_JSON}{xxh3_64_hexdigest(data)}{size}"
+
+
+_known_tools: dict[int, list[str]] = {}
+
+
+def _tool_keys(tools: list[Any]) -> list[str]:
+    """An application has few tool lists, so each is taken apart only once."""
+    whole = xxh3_64_intdigest(encode(tools))
+    known = _known_tools.get(whole)
+    if known is None:
+        if len(_known_tools) >= _MAX_TOOL_LISTS:
+            _known_tools.clear()
+        known = _known_tools[whole] = list(map(_json_key, tools))
+    return known
 
 
 class Prompt:
@@ -79,9 +107,14 @@ class Prompt:
     nor the spelling of a text change a fingerprint.
     """
 
+    digests: "array[int]"
+    """Each block's own fingerprint. The history has `measure` fill this in."""
+    ends: "array[int]"
+    """Bytes through each block."""
+
     __slots__ = (
-        "body", "digests", "ends", "implicit", "markers", "message_starts", "messages_start", "roles", "settings",
-        "system_end", "tools_end", "values",
+        "_keys", "body", "digests", "ends", "implicit", "markers", "message_starts", "messages_start", "roles",
+        "settings", "system_end", "tools_end", "values",
     )  # fmt: skip
 
     def __init__(self, body: Json) -> None:
@@ -95,45 +128,53 @@ class Prompt:
         self.tools_end = 0
         self.messages_start = 0  # the first block of the wire's message list, which may open with system messages
         self.system_end = 0
-        self.digests: list[int] = []
-        self.ends: list[int] = []  # bytes through each block
 
     def seal(self) -> "Prompt":
-        roles, digests, ends = self.roles, self.digests, self.ends
-        if not roles:
+        values, roles, tools_end = self.values, self.roles, self.tools_end
+        blocks = len(roles)
+        if not blocks:
             raise UnreadablePrompt(reasons.PROMPT_UNREADABLE)
-        if len(roles) > MAX_BLOCKS:
+        if blocks > MAX_BLOCKS:
             raise UnreadablePrompt(reasons.PROMPT_TOO_LARGE)
-        self.messages_start = self.message_starts[0] if self.message_starts else len(roles)
-        system_end = self.tools_end
-        while system_end < len(roles) and roles[system_end] == SYSTEM:
+        self.messages_start = self.message_starts[0] if self.message_starts else blocks
+        system_end = tools_end
+        while system_end < blocks and roles[system_end] == SYSTEM:
             system_end += 1
         self.system_end = system_end
-        total, dumps = 0, orjson.dumps
-        # One block's bytes at a time: holding them all costs several times more in page faults than hashing does.
-        for value, role in zip(self.values, roles, strict=True):
-            try:
-                data = value.encode() if type(value) is str else dumps(value)
-            except (TypeError, ValueError):
-                data = encode(value)
-            digests.append(xxh3_64_intdigest(data, role))
-            size = len(data)
-            if size > _MEDIA_FROM and type(value) is not str and _is_media(data):
-                size = _MEDIA_WEIGHT
-            total += size + 8  # providers frame each block with a few tokens
-            ends.append(total)
-        if total > MAX_BYTES:
-            raise UnreadablePrompt(reasons.PROMPT_TOO_LARGE)
+
+        # A text is its own key: Python keeps a string's hash, so a history that is sent again is not read again.
+        keys = self._keys = values.copy()
+        if tools_end:
+            keys[:tools_end] = _tool_keys(values[:tools_end])
+        for position in compress(count(), map(is_not, map(type, keys), repeat(str))):
+            keys[position] = _json_key(keys[position])
         return self
 
     def chain(self, seed: int) -> list[int]:
         """One key per block, for the whole prefix through it."""
-        links = list(map(hash, enumerate(self.digests)))
+        links = list(map(hash, zip(self._keys, self.roles, count())))
         links[0] ^= seed
-        for start, setting in zip((0, self.tools_end, self.system_end), self.settings, strict=True):
-            if setting and start < len(links):
-                links[start] ^= setting
+        if any(self.settings):
+            for start, setting in zip((0, self.tools_end, self.system_end), self.settings, strict=True):
+                if start < len(links):
+                    links[start] ^= setting
         return list(accumulate(links, xor))
+
+    def measure(self, digests: "array[int]", ends: "array[int]") -> None:
+        """Fill in `digests` and `ends`, given those of the leading blocks that an earlier prompt had too."""
+        known = len(digests)
+        total = ends[-1] if known else 0
+        for key, role in zip(self._keys[known:], self.roles[known:], strict=True):
+            if key.startswith(_JSON) and (stand_in := _JSON_KEY.fullmatch(key)):
+                total += int(stand_in[1])
+            else:  # tokens follow bytes more closely than characters
+                total += len(key) if key.isascii() else len(encode(key))
+            total += _FRAMING_BYTES
+            if total > MAX_BYTES:
+                raise UnreadablePrompt(reasons.PROMPT_TOO_LARGE)
+            digests.append(hash((key, role)))
+            ends.append(total)
+        self.digests, self.ends = digests, ends
 
     def bytes_before(self, position: int) -> int:
         return self.ends[position - 1] if position > 0 else 0

@@ -44,12 +44,15 @@ def count_usage(
     model: str | None = None,
 ) -> Usage:
     """Check counts as a response gave them. `inclusive` says that `input` already holds reads and writes."""
-    given = [input, read, write, write_short, write_long]
-    counts = [value if value is None else _as_count(value) for value in given]
-    input, read, write, write_short, write_long = counts
-    output = _as_count(output)
-    if counts.count(None) != given.count(None):
-        return Usage(input if inclusive else None, output=output, problem=reasons.INVALID_COUNT)
+    if type(output) is not int or not 0 <= output <= _MOST_TOKENS:
+        output = _as_count(output)
+    given = input, read, write, write_short, write_long
+    for value in given:
+        if value is not None and (type(value) is not int or not 0 <= value <= _MOST_TOKENS):
+            counts = input, read, write, write_short, write_long = tuple(map(_as_count, given))
+            if counts.count(None) != given.count(None):
+                return Usage(input if inclusive else None, output=output, problem=reasons.INVALID_COUNT)
+            break
     cached = (read or 0) + (write or 0)
     if input is not None:
         if not inclusive:

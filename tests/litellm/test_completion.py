@@ -129,7 +129,6 @@ def test_observe_sends_litellms_bytes(litellm, telemetry, server):
     assert len({body for _, body in server.requests}) == 1
 
 
-@pytest.mark.xfail(strict=True, reason="Call reads only str(error), and LiteLLM keeps the provider's words in .text")
 @pytest.mark.parametrize("stream", [False, True])
 def test_rejected_markers_are_withdrawn_and_the_call_goes_through(litellm, telemetry, server, stream):
     refusal = json_reply({"type": "error", "error": {"message": "cache_control: Extra inputs are not permitted"}}, 400)

@@ -6,7 +6,8 @@ import sys
 from importlib.util import find_spec
 
 from ..options import CACHING_VARIABLE
-from . import otlp, outputs
+from ..telemetry import providers
+from . import outputs
 
 _SDKS = ("anthropic", "openai")
 
@@ -20,7 +21,7 @@ def _isolate_environment() -> None:
     for name in list(os.environ):
         if name.startswith(("ANTHROPIC_", "OPENAI_", CACHING_VARIABLE)):
             del os.environ[name]
-    os.environ.update(dict.fromkeys(otlp.exporters_without_endpoint(), "none"))
+    providers.try_default_endpoint = False
     os.environ["OTEL_SERVICE_NAME"] = "cachemeter-demo"  # simulated dollars must not land under a real service
 
 

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import wrapt
 from opentelemetry import trace
 
+from ..call import finish_open_streams
 from ..metering import report_text
 from ..metering.recorder import CacheRecorder
 from ..options import Caching
 from ..runtime import instrument
+from ..telemetry import providers
 from . import outputs
 from .fatal_signals import FatalSignals
 
@@ -47,11 +49,13 @@ def install() -> None:
     del os.environ["PYTHONPATH"]  # the program's subprocesses must not start this again
     if settings.search_path is not None:
         os.environ["PYTHONPATH"] = settings.search_path
+    providers.try_default_endpoint = False
     instrument(caching=settings.caching)
     recorder, pid = _WholeRun(), os.getpid()
     wrapt.wrap_function_wrapper(trace, "set_tracer_provider", recorder.join_provider)
 
     def report() -> None:
+        finish_open_streams()
         snapshot = recorder.report()
         failures = outputs.write(snapshot, settings.json_file, settings.html_file)
         # Not sys.stderr: the program may have replaced or closed it, or be in the middle of a write.

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import get_args
 
 from ..options import CACHING_VARIABLE, Caching
-from . import otlp, outputs
+from . import outputs
 from .exit_report import SETTINGS_VARIABLE, Settings
 
 _STARTUP_FOLDER = str(Path(__file__).with_name("startup"))
@@ -42,7 +42,7 @@ def _python_arguments(arguments: argparse.Namespace) -> list[str]:
 
 def _environment(arguments: argparse.Namespace) -> dict[str, str]:
     search_path = os.environ.get("PYTHONPATH")
-    environment = dict.fromkeys(otlp.exporters_without_endpoint(), "none") | dict(os.environ)
+    environment = dict(os.environ)
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, (_STARTUP_FOLDER, search_path)))
     environment[SETTINGS_VARIABLE] = json.dumps(
         Settings(arguments.caching, arguments.json, arguments.html, search_path)

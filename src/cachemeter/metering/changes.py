@@ -103,6 +103,8 @@ def _compare(sighting: Sighting, earlier: Seen, history: History) -> Change | No
         return Change(causes.HISTORY_REWRITTEN, at, earlier, at - 1)
 
     last_shared = following.kept[-1] if following.same_conversation or following.outweighs_change else at
+    if edited and prompt.digests[at + 1 : len(earlier.digests)] == earlier.digests[at + 1 :]:
+        last_shared = len(earlier.digests) - 1  # however short, all that follows is the same
     if reordered_keys:
         cause = causes.KEY_ORDER
     elif at < max(seen.tools_end, earlier.tools_end):

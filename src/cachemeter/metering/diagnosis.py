@@ -29,10 +29,6 @@ class Miss(NamedTuple):
     apply_saves_usd: float | None = None
     long_lifetime_pays: bool | None = None
 
-    @property
-    def fix(self) -> str:
-        return causes.FIXES[self.cause]
-
 
 class Diagnosis:
     """Of one measured call, before the history learns its outcome. The caller holds the state lock."""
@@ -109,7 +105,7 @@ class Diagnosis:
         elif self.marks and in_messages and not self.sighting.new_turns:  # one-off requests that happen to overlap
             return 0, True
         else:
-            tokens, exact = _estimate(earlier, last), False
+            tokens, exact = _estimate(earlier, last), last == len(earlier.ends) - 1
         return (tokens if tokens >= (self.capability.minimum_tokens or 0) else 0), exact
 
     def _unread_entry(self, found: Found) -> Miss | None:

@@ -48,7 +48,7 @@ def measure(
     if usage is None or usage.read is None:
         if if_missing != reasons.CALL_FAILED and (capability.mode == "none" or not capability.reports_usage):
             return unmeasured(reasons.NO_CACHE, usage, NOT_APPLICABLE)
-        if usage is None or if_missing == reasons.CALL_FAILED:
+        if usage is None or if_missing in (reasons.CALL_FAILED, reasons.BODY_NOT_READ):
             return unmeasured(if_missing, usage)
         if capability.mode == "unknown" and target.real_model.startswith("arn:"):
             return unmeasured(reasons.MODEL_HIDDEN, usage)

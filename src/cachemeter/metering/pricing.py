@@ -74,7 +74,7 @@ class PriceBook:
         self, target: Target, served_by: str | None, context: tuple[str | None, ...], input_tokens: int, now: float
     ) -> Rates | str:
         """The rates, or the reason code for having none. `context` is the service tier, speed and region."""
-        key = target.url, target.provider, target.model, served_by, context, now // _REFRESH_SECONDS
+        key = target.url, target.provider, target.model, served_by, context, int(now) // _REFRESH_SECONDS
         card = self._cards.get(key)
         if card is None:
             if len(self._cards) >= _MAX_CARDS:

@@ -103,6 +103,12 @@ class Report:
 
         return render(self)
 
+    def to_html(self) -> str:
+        """One self-contained page."""
+        from .report_html import render
+
+        return render(self)
+
     def to_dict(self) -> dict[str, Any]:
         return {name: _plain(value) for name, value in vars(self).items()} | {"reasons": dict(self.reasons)}
 
@@ -149,7 +155,7 @@ def _sum(
     kept = [amounts for group, amounts in totals if keep(group)]
     if not kept:
         return _why_not(totals, reason_of)
-    evidence = f"{sum(amounts.calls for amounts in kept)} of {sum(amounts.calls for _, amounts in totals)} calls"
+    evidence = f"{sum(amounts.calls for amounts in kept):,} of {sum(amounts.calls for _, amounts in totals):,} calls"
     return Known(sum(map(value, kept)), evidence)
 
 

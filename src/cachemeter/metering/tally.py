@@ -1,8 +1,7 @@
 """Running totals of calls. Reports and metrics are both folded from these. Callers hold the state lock."""
 
-from collections import deque
-from operator import add
-from typing import Any, NamedTuple
+from collections import defaultdict, deque
+from typing import NamedTuple
 
 from ..labels import OVERFLOW
 from ..reasons import NO_RATE
@@ -11,6 +10,7 @@ from .meter import KNOWN, Measurement
 
 MAX_GROUPS = 2_000
 MAX_ROWS = 1_000
+_SUM_EVERY = 64  # calls; summing in batches costs each a fraction of what it would alone
 
 
 class Group(NamedTuple):
@@ -89,18 +89,29 @@ class Tally:
     """Exact totals in bounded memory: past `MAX_GROUPS`, new groups lose their names and not their counts."""
 
     def __init__(self) -> None:
-        self._sums: dict[Group, tuple[Any, ...]] = {}
+        self._sums: dict[Group, Amounts] = {}
+        self._unsummed: list[CallRecord] = []
 
     def add(self, record: CallRecord) -> None:
-        group = record.group
-        sums = self._sums.get(group)
-        if sums is None and len(self._sums) >= MAX_GROUPS:
-            group = group._replace(provider=OVERFLOW, model=OVERFLOW, site=OVERFLOW)
-            sums = self._sums.get(group)
-        self._sums[group] = tuple(map(add, sums, record.amounts)) if sums else record.amounts
+        self._unsummed.append(record)
+        if len(self._unsummed) >= _SUM_EVERY:
+            self._sum()
 
     def totals(self) -> list[tuple[Group, Amounts]]:
-        return [(group, Amounts(*sums)) for group, sums in list(self._sums.items())]
+        self._sum()
+        return list(self._sums.items())
+
+    def _sum(self) -> None:
+        records, self._unsummed = self._unsummed, []
+        by_group: defaultdict[Group, list[Amounts]] = defaultdict(list)
+        for record in records:
+            by_group[record.group].append(record.amounts)
+        for group, amounts in by_group.items():
+            if group not in self._sums and len(self._sums) >= MAX_GROUPS:
+                group = group._replace(provider=OVERFLOW, model=OVERFLOW, site=OVERFLOW)
+            if group in self._sums:
+                amounts.append(self._sums[group])
+            self._sums[group] = Amounts._make(map(sum, zip(*amounts, strict=True)))
 
 
 class Ledger(Tally):

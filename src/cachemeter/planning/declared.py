@@ -59,7 +59,7 @@ def last_tool_name(prompt: Prompt) -> str | None:
         if (
             role == ASSISTANT
             and isinstance(value, dict)
-            and (name := tool_name((value.get("tool_calls") or [value])[-1]))
+            and (name := tool_name(calls[-1] if isinstance(calls := value.get("tool_calls", value), list) else calls))
         ):
             return name
     return None
@@ -157,10 +157,10 @@ def plan_declared(prompt: Prompt, declared: Declarations, context: PolicyContext
         else:
             markers.append(marker)
             split = split or cut
-    return DeclaredPlan(_with_worth(prompt, markers), unreadable, list(pieces), split)
+    return DeclaredPlan(markers, unreadable, list(pieces), split)
 
 
-def _with_worth(prompt: Prompt, markers: list[Marker]) -> list[Marker]:
+def with_worth(prompt: Prompt, markers: list[Marker]) -> list[Marker]:
     """The deepest marker is worth most; each other one is worth the bytes that only it protects."""
     ranked, before = [], 0
     for marker in sorted(markers, key=lambda marker: marker.position):

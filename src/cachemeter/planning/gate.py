@@ -1,6 +1,7 @@
 """Whether this call gets the planned markers. The first rule that matches decides."""
 
 from collections import deque
+from functools import lru_cache
 from typing import NamedTuple
 
 APPLY_MARKERS, NO_MARKERS = "apply-markers", "no-markers"
@@ -23,6 +24,9 @@ class FloorReading(NamedTuple):
     prefix_repeats: bool = False
 
 
+NOT_MEASURED = FloorReading()
+
+
 class GateDecision(NamedTuple):
     mode: str
     branch: str
@@ -31,6 +35,7 @@ class GateDecision(NamedTuple):
     recent_skills: int
 
 
+@lru_cache(maxsize=64)
 def decide(mode: str, floor: FloorReading, recent_skills: int) -> GateDecision:
     if mode == "off":
         rule = KILL_SWITCH

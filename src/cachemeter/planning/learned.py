@@ -38,11 +38,6 @@ class Multipliers(NamedTuple):
     """`None` when the long lifetime is not to be used."""
 
 
-class LearnedPlan(NamedTuple):
-    markers: list[Marker]
-    tail_offer: Offer | None
-
-
 def _context(sighting: Sighting) -> str:
     head, closest = sighting.prompt.system_end, sighting.closest
     if not sighting.new_turns:
@@ -104,9 +99,12 @@ def plan_learned(
     prices: Multipliers,
     can_mark: CanMark,
     limit: int,
-) -> LearnedPlan:
-    """`limit` is how many leading blocks may be marked."""
+) -> tuple[list[Marker], Offer | None]:
+    """The markers, and the offer made for the tail. `limit` is how many leading blocks may be marked."""
     prompt, seen, known, live = sighting.prompt, sighting.seen, sighting.known, matches.live
+    smallest = (capability.minimum_tokens or 0) * _FEWEST_BYTES_PER_TOKEN
+    if prompt.ends[-1] < smallest:
+        return [], None
     lifetime = capability.lifetime_seconds
     site = reuse.observe(sighting, lifetime, capability.long_lifetime_seconds or lifetime)
     site_was_idle = seen.time - site.last_call > lifetime
@@ -114,7 +112,6 @@ def plan_learned(
     pace = site.pace if paused else 1
     site.note_call(seen.time, paused=paused)
     context = seen.context = _context(sighting)
-    smallest = (capability.minimum_tokens or 0) * _FEWEST_BYTES_PER_TOKEN
     cached = live.position if live else -1
 
     due, turn = None, 0
@@ -149,7 +146,7 @@ def plan_learned(
         options.setdefault(cached, (_REPEATED, -1, -1))
 
     # Everything up to the deepest entry or marker is paid for already, so markers inside it are free.
-    paid = max([cached, *(position for position, _ in prompt.markers)])
+    paid = max(cached, max(prompt.markers)[0]) if prompt.markers else cached
     if capability.implicit_breakpoint and prompt.implicit:
         paid = len(prompt.values) - 1
     markers: list[Marker] = []
@@ -172,6 +169,8 @@ def plan_learned(
         elif own < 0:
             reason = f"{name}: free inside a longer prefix, and other conversations may share it"
         else:
-            reason = f"{name}: {chance_long if long else chance:.0%} chance that it is read again at this site"
+            reason = (
+                f"{name}: {round(100 * (chance_long if long else chance))}% chance that it is read again at this site"
+            )
         markers.append(_marker(prompt, position, "long" if long else "short", reason, worth if markers else 2**61))
-    return LearnedPlan(markers, tail_offer)
+    return markers, tail_offer

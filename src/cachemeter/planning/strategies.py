@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from operator import attrgetter, itemgetter
+from typing import Any, Protocol, runtime_checkable
 
 from ..capabilities import Capability
 from ..claim import Claim
@@ -40,13 +40,11 @@ class Strategy(Protocol):
         ...
 
 
-class Selection(NamedTuple):
-    kept: list[Marker]
-    dropped: list[tuple[Marker, str]]
-
-
+Selection = tuple[list[Marker], list[tuple[Marker, str]]]
+"""The markers kept, and those dropped, each with the reason."""
 CanMark = Callable[[Prompt, int], bool]
 
+_WORTH, _POSITION, _LIFETIME = attrgetter("worth"), attrgetter("position"), itemgetter(1)
 _REFUSALS = {
     "automatic": "this provider caches prefixes by itself and takes no markers",
     "none": "this model has no prompt cache",
@@ -61,15 +59,15 @@ def strategy_name(capability: Capability) -> str:
 def select(markers: Sequence[Marker], prompt: Prompt, capability: Capability, can_mark: CanMark) -> Selection:
     """The built-in strategies. An application's own strategy passes through here too, so its markers are legal."""
     if capability.mode != "breakpoints":
-        return Selection([], [(marker, _REFUSALS[capability.mode]) for marker in markers])
-    taken = {position for position, _ in prompt.markers}
+        return [], [(marker, _REFUSALS[capability.mode]) for marker in markers]
+    taken = set(dict(prompt.markers))
     slots = capability.max_breakpoints - len(prompt.markers)
     if capability.implicit_breakpoint and prompt.implicit:
         slots -= 1
         taken.add(len(prompt.values) - 1)
     kept: list[Marker] = []
     dropped = []
-    for marker in sorted(markers, key=attrgetter("worth"), reverse=True):
+    for marker in sorted(markers, key=_WORTH, reverse=True):
         position = nearest_markable(prompt, marker.position, can_mark)
         if position is None:
             dropped.append((marker, "no block at or before it can carry a marker"))
@@ -82,8 +80,10 @@ def select(markers: Sequence[Marker], prompt: Prompt, capability: Capability, ca
         else:
             taken.add(position)
             kept.append(marker if position == marker.position else at_block(prompt, marker, position))
-    kept.sort(key=attrgetter("position"))
-    return Selection(_in_legal_order(kept, prompt, capability), dropped)
+    kept.sort(key=_POSITION)
+    if "long" in [marker.lifetime for marker in kept] or "long" in map(_LIFETIME, prompt.markers):
+        kept = _in_legal_order(kept, prompt, capability)
+    return kept, dropped
 
 
 def at_block(prompt: Prompt, marker: Marker, position: int) -> Marker:
@@ -99,7 +99,7 @@ def nearest_markable(prompt: Prompt, position: int, can_mark: CanMark) -> int | 
 
 def bridge_wide_turn(markers: Sequence[Marker], prompt: Prompt, capability: Capability) -> Marker | None:
     """A marker at the previous request's tail, when this turn has put it beyond every marker's lookback."""
-    if not capability.lookback or len(prompt.values) <= capability.lookback:
+    if not capability.lookback:
         return None
     previous = prompt.previous_tail()
     if previous is None:
@@ -115,8 +115,6 @@ def bridge_wide_turn(markers: Sequence[Marker], prompt: Prompt, capability: Capa
 def _in_legal_order(kept: list[Marker], prompt: Prompt, capability: Capability) -> list[Marker]:
     """Lifetimes may not rise along the prompt. Everything before a long marker is billed long anyway."""
     theirs_long = max((p for p, lifetime in prompt.markers if lifetime == "long"), default=-1)
-    if theirs_long < 0 and all(marker.lifetime == "short" for marker in kept):
-        return kept
     first_short = min((p for p, lifetime in prompt.markers if lifetime == "short"), default=len(prompt.values))
     wanted = [m.position for m in kept if m.lifetime == "long" and capability.long_lifetime_seconds]
     last_long = max([theirs_long, *(position for position in wanted if position < first_short)])

@@ -11,7 +11,9 @@ def _read(request: Request) -> Prompt:
     # The SDK merges every function into one tool, so a position counts declarations.
     tools = [declared for tool in body.get("tools") or [] for declared in tool.get("functionDeclarations") or [tool]]
     blocks = [Block(f"tools[{index}]", spell(tool), "tool") for index, tool in enumerate(tools)]
-    for index, part in enumerate((body.get("systemInstruction") or {}).get("parts", [])):
+    for index, part in enumerate(
+        (body.get("systemInstruction") or body.get("system_instruction") or {}).get("parts", [])
+    ):
         blocks.append(Block(f"system[{index}]", _text(part), "system"))
     for index, content in enumerate(body["contents"]):
         blocks += [Block(f"messages[{index}]", _text(part), content.get("role", "user")) for part in content["parts"]]

@@ -1,23 +1,21 @@
 """Results as span attributes. A figure that is not known has no attribute."""
 
+from functools import lru_cache
 from typing import Any
 
 from .. import reasons
 from ..labels import clean
+from ..metering.causes import FIXES
 from ..metering.diagnosis import Miss
 from ..metering.meter import KNOWN, UNKNOWN, Measurement
+from ..placement import Placement
 from ..planning.gate import GateDecision
-from ..planning.strategies import Selection
-from ..prompt import Marker, Prompt
 from ..usage import Usage
 from . import names
 
 Attributes = dict[str, Any]
+_DIGITS = 15  # drops only the noise of binary fractions, which a trace viewer would show
 _MARKER_KEYS = tuple(f"{names.MARKER}{number}" for number in range(16))
-
-
-def _present(attributes: Attributes) -> Attributes:
-    return {name: value for name, value in attributes.items() if value is not None}
 
 
 def of_measurement(measured: Measurement) -> Attributes:
@@ -43,8 +41,8 @@ def of_measurement(measured: Measurement) -> Attributes:
         attributes[names.COST_REASON] = cost_reason
     else:
         attributes[names.COST_STATE] = KNOWN
-        attributes[names.COST_SPENT] = spent
-        attributes[names.COST_SAVED] = baseline - spent
+        attributes[names.COST_SPENT] = round(spent, _DIGITS)
+        attributes[names.COST_SAVED] = round(baseline - spent, _DIGITS)
     return attributes
 
 
@@ -66,30 +64,33 @@ def add_response(attributes: Attributes, response_id: object, model: object) -> 
         attributes[names.RESPONSE_MODEL] = clean(model)
 
 
-def of_miss(miss: Miss) -> Attributes:
-    return _present(
-        {
-            names.MISS_CAUSE: miss.cause,
-            names.MISS_PATH: miss.path,
-            names.MISS_TOKENS: miss.tokens,
-            names.MISS_LOST: miss.lost_usd,
-            names.MISS_FIX: miss.fix,
-            names.MISS_OFFSET: miss.offset,
-            names.MISS_KIND: miss.kind,
-            names.MISS_APPLY_SAVES: miss.apply_saves_usd,
-            names.MISS_LONG_PAYS: miss.long_lifetime_pays,
-        }
-    )
+def add_miss(attributes: Attributes, miss: Miss) -> None:
+    attributes[names.MISS_CAUSE] = miss.cause
+    attributes[names.MISS_PATH] = miss.path
+    attributes[names.MISS_TOKENS] = miss.tokens
+    attributes[names.MISS_FIX] = FIXES[miss.cause]
+    if miss.lost_usd is not None:
+        attributes[names.MISS_LOST] = round(miss.lost_usd, _DIGITS)
+    if miss.offset is not None:
+        attributes[names.MISS_OFFSET] = miss.offset
+    if miss.kind is not None:
+        attributes[names.MISS_KIND] = miss.kind
+    if miss.apply_saves_usd is not None:
+        attributes[names.MISS_APPLY_SAVES] = miss.apply_saves_usd
+    if miss.long_lifetime_pays is not None:
+        attributes[names.MISS_LONG_PAYS] = miss.long_lifetime_pays
 
 
 def of_provider_diagnostics(reason: object, tokens: object) -> Attributes:
     if not (isinstance(reason, str) and len(reason) <= 64 and reason.isidentifier()):
         return {}
-    counted = type(tokens) is int and 0 <= tokens < 2**53
-    return _present({names.PROVIDER_MISS_REASON: reason, names.PROVIDER_MISS_TOKENS: tokens if counted else None})
+    counted = {names.PROVIDER_MISS_TOKENS: tokens} if type(tokens) is int and 0 <= tokens < 2**53 else {}
+    return {names.PROVIDER_MISS_REASON: reason, **counted}
 
 
+@lru_cache(maxsize=64)
 def of_gate(decision: GateDecision) -> Attributes:
+    """Shared between calls, so not to be changed."""
     mode, branch, rule, floor, recent_skills = decision
     attributes: Attributes = {names.GATE_MODE: mode, names.GATE_BRANCH: branch, names.GATE_RULE: rule}
     if mode != "off":
@@ -101,30 +102,22 @@ def of_gate(decision: GateDecision) -> Attributes:
     return attributes
 
 
-def marker_counts(prompt: Prompt, selection: Selection, *, applied: bool) -> tuple[int, int, int, int]:
-    """Existing, planned, applied and dropped. In a dry run, planned less dropped is what would be applied."""
-    kept, dropped = len(selection.kept), len(selection.dropped)
-    return len(prompt.markers), kept + dropped, kept if applied else 0, dropped
-
-
-def of_markers(prompt: Prompt, selection: Selection, strategy: str, *, applied: bool) -> Attributes:
-    existing, planned, written, dropped = marker_counts(prompt, selection, applied=applied)
+def of_markers(placed: Placement) -> Attributes:
+    existing, planned, applied, dropped = placed.marker_counts()
     attributes: Attributes = {
         names.MARKERS_EXISTING: existing,
         names.MARKERS_PLANNED: planned,
-        names.MARKERS_APPLIED: written,
+        names.MARKERS_APPLIED: applied,
         names.MARKERS_DROPPED: dropped,
-        names.MARKERS_STRATEGY: strategy,
+        names.MARKERS_STRATEGY: placed.strategy,
     }
-    outcome = "applied" if applied else "dry run"
-    lines = [f"{_where(marker)} {outcome}: {marker.reason}" for marker in selection.kept]
-    lines += [f"{_where(marker)} dropped: {why} ({marker.reason})" for marker, why in selection.dropped]
+    lines, outcome, prompt = [], "applied" if applied else "dry run", placed.sighting.prompt
+    for field, index, lifetime, reason, _, _ in placed.kept:
+        lines.append(f"{field}[{index}] {lifetime} {outcome}: {reason}")
+    for (field, index, lifetime, reason, _, _), why in placed.dropped:
+        lines.append(f"{field}[{index}] {lifetime} dropped: {why} ({reason})")
     for position, lifetime in prompt.markers:
         field, index, _ = prompt.place(position)
         lines.append(f"{field}[{index}] {lifetime} existing: the caller's own")
     attributes.update(zip(_MARKER_KEYS, lines, strict=False))
     return attributes
-
-
-def _where(marker: Marker) -> str:
-    return f"{marker.field}[{marker.index}] {marker.lifetime}"

@@ -25,7 +25,7 @@ from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
 from ..guard import report_fault, say_once
-from . import names
+from . import names, providers
 
 EXIT_WAIT_SECONDS = 3.0
 _PROBE_SECONDS = 0.3
@@ -68,6 +68,8 @@ def destination(signal: str) -> Destination | None:
         say_once(f"OTEL_{signal}_EXPORTER is not otlp, so nothing is exported until the application sets a provider")
         return None
     endpoint = _setting(f"OTEL_EXPORTER_OTLP_{signal}_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
+    if not (endpoint or any(chosen) or providers.try_default_endpoint):
+        return None
     protocol = _setting(f"OTEL_EXPORTER_OTLP_{signal}_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL").lower()
     if protocol not in ("", "grpc", "http/protobuf"):
         say_once(f"the OTLP protocol {protocol!r} is not grpc or http/protobuf, so it is ignored")

@@ -46,7 +46,8 @@ def _points(group: Group, sums: Amounts) -> Iterator[tuple[str, Labels, float]]:
     """A point exists only where something was measured for it."""
     state: Labels = (("state", group.state), *((("reason", group.reason),) if group.reason else ()))
     cost = ("cost", KNOWN if group.cost_reason is None else "unknown")
-    yield CALLS, (*state, ("input", "reported" if group.has_input else "missing"), cost), sums.calls
+    diagnosed = ("diagnosed", "yes" if group.state == KNOWN and group.undiagnosed is None else "no")
+    yield CALLS, (*state, ("input", "reported" if group.has_input else "missing"), cost, diagnosed), sums.calls
     if group.state == KNOWN:
         yield TOKENS, (("kind", "read"),), sums.read
         if group.has_write:
@@ -79,9 +80,7 @@ class Counters:
     """The totals behind one meter provider's counters. They only grow, whatever is reset or uninstrumented."""
 
     def __init__(self, provider: MeterProvider) -> None:
-        self._process: Labels = ()
-        self.tally = Tally()
-        self._unread: Counter[tuple[str, ...]] = Counter()
+        self.start_from_zero()
         meter = provider.get_meter(names.SCOPE)
         for name, (unit, description) in _COUNTERS.items():
             meter.create_observable_counter(name, [partial(self._observe, name)], unit, description)
@@ -91,11 +90,11 @@ class Counters:
         full = labels not in self._unread and len(self._unread) >= MAX_GROUPS
         self._unread[(OVERFLOW,) * 3 if full else labels] += tokens
 
-    def restart_in_child(self) -> None:
-        # Under their own label, or a reader that takes differences would set the child's totals against the parent's.
-        self._process = (("process.pid", str(os.getpid())),)
+    def start_from_zero(self) -> None:
+        # Under their own label, or a reader would set these totals against a parent's or an earlier run's.
+        self._run: Labels = (("run", os.urandom(6).hex()),)
         self.tally = Tally()
-        self._unread = Counter()
+        self._unread: Counter[tuple[str, ...]] = Counter()
 
     def _observe(self, name: str, _: CallbackOptions) -> Iterable[Observation]:
         with STATE:
@@ -109,7 +108,7 @@ class Counters:
                 if counter == name:
                     key = (*zip(Group._fields, group[:4], strict=False), *labels)
                     series[key] = series.get(key, 0) + value
-        return [Observation(value, dict(labels + self._process)) for labels, value in series.items()]
+        return [Observation(value, dict(labels + self._run)) for labels, value in series.items()]
 
 
 # A provider ignores a second registration of the same counter, so each gets its counters once.
@@ -134,7 +133,7 @@ def _restart_in_child() -> None:
     global _registering
     _registering = threading.RLock()
     for counters in _by_provider.values():
-        counters.restart_in_child()
+        counters.start_from_zero()
 
 
 if hasattr(os, "register_at_fork"):

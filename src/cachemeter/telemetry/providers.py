@@ -14,6 +14,9 @@ from .metrics import Counters, counters_of
 if TYPE_CHECKING:
     from .export import PrivateExport
 
+try_default_endpoint = True
+"""Off for commands that need no backend: they export only where a variable says."""
+
 
 def application_meter_provider() -> metrics.MeterProvider | None:
     provider = metrics.get_meter_provider()

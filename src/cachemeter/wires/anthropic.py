@@ -6,9 +6,10 @@ from .. import reasons
 from ..prompt import ASSISTANT, SYSTEM, USER, Json, Prompt, UnreadablePrompt
 from ..usage import Usage, count_usage, sum_usage
 from .base import Reading, digest_settings, listed, mapping
-from .parts import CACHE_CONTROL, PartsWire, add_content, add_tools, lifetime_of
+from .parts import CACHE_CONTROL, PartsWire, add_content, add_part, add_tools, lifetime_of
 
 _ROLES = {"user": USER, "assistant": ASSISTANT, "system": SYSTEM}
+_SETTINGS = frozenset({"speed", "tool_choice", "thinking", "output_config"})
 _SERVER_TOOL_BLOCKS = ("server_tool_use", "mcp_tool_use")
 
 
@@ -42,16 +43,26 @@ class AnthropicWire(PartsWire):
         prompt = Prompt(body)
         add_tools(prompt, body.get("tools"))
         add_content(prompt, SYSTEM, body.get("system"))
-        starts, roles = prompt.message_starts, prompt.roles
+        starts, roles, values = prompt.message_starts, prompt.roles, prompt.values
         for message in listed(body.get("messages")):
             starts.append(len(roles))
-            add_content(prompt, _ROLES.get(message["role"], USER), message["content"])
-        effort = mapping(body.get("output_config")).get("effort")
-        prompt.settings = (
-            0,
-            digest_settings(body.get("speed") == "fast"),
-            digest_settings(body.get("tool_choice"), body.get("thinking"), effort),
-        )
+            role, content = _ROLES[message["role"]], message["content"]
+            if type(content) is not list:
+                add_content(prompt, role, content)
+                continue
+            for part in content:
+                if len(part) == 2 and "text" in part:  # most are, and a call for each would double this loop's time
+                    values.append(part["text"])
+                    roles.append(role)
+                else:
+                    add_part(prompt, role, part)
+        if not _SETTINGS.isdisjoint(body):
+            effort = mapping(body.get("output_config")).get("effort")
+            prompt.settings = (
+                0,
+                digest_settings(body.get("speed") == "fast"),
+                digest_settings(body.get("tool_choice"), body.get("thinking"), effort),
+            )
         prompt.seal()
         if top_level := body.get(CACHE_CONTROL):
             last = next((p for p in reversed(range(len(roles))) if self.can_mark(prompt, p)), len(roles) - 1)
@@ -76,20 +87,24 @@ class AnthropicWire(PartsWire):
         reading.id = message.get("id") or reading.id
         reading.model = message.get("model") or reading.model
         reading.merge_usage(message.get("usage"))
-        if diagnostics := message.get("diagnostics") or mapping(event.get("delta")).get("diagnostics"):
+        if diagnostics := (mapping(event["delta"]) if "delta" in event else message).get("diagnostics") or event.get(
+            "diagnostics"
+        ):
             miss = mapping(mapping(diagnostics).get("cache_miss_reason"))
             reading.diagnostics = miss.get("type"), miss.get("cache_missed_input_tokens")
         blocks = message.get("content")
         for block in blocks if type(blocks) is list else (event.get("content_block"),):
-            if mapping(block).get("type") in _SERVER_TOOL_BLOCKS:
+            if type(block) is dict and block.get("type") in _SERVER_TOOL_BLOCKS:
                 reading.several_passes = True
 
     def read_usage(self, usage: Json) -> Usage:
         # The top-level counts leave out compaction and advisor passes, which are billed.
         iterations = usage.get("iterations")
+        if not iterations:
+            return _one_pass(usage)
         if type(iterations) is list and len(iterations) > 1:
             return sum_usage([_one_pass(mapping(iteration)) for iteration in iterations])
-        if type(iterations) is list and iterations and mapping(iterations[0]).get("type") == "compaction":
+        if type(iterations) is list and mapping(iterations[0]).get("type") == "compaction":
             return _one_pass(iterations[0])
         return _one_pass(usage)
 

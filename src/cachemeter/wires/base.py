@@ -58,7 +58,8 @@ class Reading:
     def merge_usage(self, usage: object) -> None:
         """Streams repeat cumulative counts, some only in part: the latest value of each field stands."""
         if isinstance(usage, dict):
-            self.usage = _merged(self.usage or _EMPTY, usage)
+            # The first is kept as it is, and never changed: most responses have only one.
+            self.usage = _merged(self.usage, usage) if self.usage else usage
 
 
 class Wire:

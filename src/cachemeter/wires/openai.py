@@ -11,7 +11,7 @@ from .parts import BREAKPOINT, CACHE_CONTROL, PartsWire, add_content, add_tools,
 
 _ROLES = {"user": USER, "assistant": ASSISTANT, "system": SYSTEM, "developer": SYSTEM}
 _SERVER_TOOL_CALLS = ("web_search_call", "file_search_call", "code_interpreter_call", "mcp_call", "x_search_call")
-_NOT_CONTENT = ("role", "content", CACHE_CONTROL)
+_SETTINGS = frozenset({"prompt_cache_key", "service_tier", "tool_choice"})
 
 
 class _OpenAIWire(PartsWire):
@@ -19,15 +19,16 @@ class _OpenAIWire(PartsWire):
 
     def _start_prompt(self, body: Json, *settings: object) -> Prompt:
         prompt = Prompt(body)
-        options = mapping(body.get("prompt_cache_options"))
-        if options.get("mode") != "explicit":
-            prompt.implicit = lifetime_of(options)
-        tier = body.get("service_tier")
-        prompt.settings = (
-            digest_settings(body.get("prompt_cache_key"), tier != "auto" and tier != "default" and tier, *settings),
-            0,
-            digest_settings(body.get("tool_choice") != "auto" and body.get("tool_choice")),
-        )
+        prompt.implicit = "short"
+        if options := mapping(body.get("prompt_cache_options")):
+            prompt.implicit = None if options.get("mode") == "explicit" else lifetime_of(options)
+        if any(settings) or not _SETTINGS.isdisjoint(body):
+            tier, choice = body.get("service_tier"), body.get("tool_choice")
+            prompt.settings = (
+                digest_settings(body.get("prompt_cache_key"), None if tier in ("auto", "default") else tier, *settings),
+                0,
+                digest_settings(None if choice == "auto" else choice),
+            )
         add_tools(prompt, body.get("tools"))
         return prompt
 
@@ -59,15 +60,16 @@ class ChatWire(_OpenAIWire):
         for message in listed(body["messages"]):
             starts.append(len(roles))
             content = message.get("content")
-            if "tool_call_id" in message:
-                add_content(prompt, result_role(message["tool_call_id"]), content)
-                continue
-            role = _ROLES.get(message["role"], USER)
-            add_content(prompt, role, content)
-            if (len(message) > 2 or content is None) and (
-                rest := {key: value for key, value in message.items() if value and key not in _NOT_CONTENT}
-            ):
-                values.append(rest)
+            role = (
+                result_role(message["tool_call_id"]) if "tool_call_id" in message else _ROLES.get(message["role"], USER)
+            )
+            if type(content) is str:
+                values.append(content)
+                roles.append(role)
+            else:
+                add_content(prompt, role, content)
+            if role == ASSISTANT and (calls := message.get("tool_calls") or message.get("function_call")):
+                values.append({"tool_calls": calls})
                 roles.append(role)
         prompt.seal()
         if top_level := body.get(CACHE_CONTROL):

@@ -14,9 +14,10 @@ _WRITE = ("cache_write_tokens", "cache_creation_tokens", "created_cache_tokens",
 def _spelled(names: tuple[str, ...], details: Json, usage: Json) -> Any:
     """Gateways pad the spelling that they don't use with 0, so a count above zero wins."""
     found = None
-    for name in names:
-        for holder in details, usage:
-            if name in holder and (value := holder[name]) is not None:
+    for holder in details, usage:
+        for name in filter(holder.__contains__, names):
+            value = holder[name]
+            if value is not None:
                 if value != 0:
                     return value
                 found = value
@@ -27,7 +28,9 @@ def read_usage(usage: Json) -> Usage:
     details = mapping(
         usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or usage.get("prompt_token_details")
     )
-    input = usage.get("prompt_tokens", usage.get("input_tokens"))
+    input = usage.get("prompt_tokens")
+    if input is None:
+        input = usage.get("input_tokens")
     write = _spelled(_WRITE, details, usage)
     short = long = None
     if split := mapping(details.get("cache_write_tokens_details")):

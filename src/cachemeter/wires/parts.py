@@ -1,10 +1,12 @@
 """Wires whose content is a string or a list of typed parts, with a marker as a key on a part."""
 
 from collections.abc import Callable, Sequence
+from itertools import repeat
+from operator import contains
 from typing import Any
 
 from ..capabilities import Capability
-from ..prompt import TOOL, Json, Lifetime, Marker, Prompt
+from ..prompt import TOOL, Json, Lifetime, Marker, Prompt, result_role
 from .base import Wire, listed, mapping
 
 CACHE_CONTROL = "cache_control"
@@ -50,31 +52,41 @@ def _without_inner_markers(prompt: Prompt, value: Any) -> Any:
 
 
 def add_tools(prompt: Prompt, tools: object) -> None:
-    values = prompt.values
-    for tool in listed(tools):
-        values.append(unmarked(prompt, tool) if CACHE_CONTROL in tool else tool)
-    prompt.tools_end = len(values)
-    prompt.roles += [TOOL] * len(values)
+    if tools is None:
+        return
+    given = listed(tools)
+    if any(map(contains, given, repeat(CACHE_CONTROL))):
+        for tool in given:
+            prompt.values.append(unmarked(prompt, tool) if CACHE_CONTROL in tool else tool)
+    else:
+        prompt.values += given
+    prompt.tools_end = len(given)
+    prompt.roles += [TOOL] * len(given)
 
 
 def add_content(prompt: Prompt, role: int, content: object) -> None:
     if isinstance(content, str):
         prompt.values.append(content)
         prompt.roles.append(role)
-        return
-    for part in content if type(content) is list else listed(content):
-        if len(part) == 2 and "text" in part:
-            part = part["text"]
-        else:
-            marked = CACHE_CONTROL in part or BREAKPOINT in part
-            if type(part.get("content")) is list or "source" in part:
-                part = _without_inner_markers(prompt, part)
-            if marked:
-                part = unmarked(prompt, part)
-                if len(part) == 2 and "text" in part:
-                    part = part["text"]
-        prompt.values.append(part)
-        prompt.roles.append(role)
+    elif content is not None:
+        for part in listed(content):
+            add_part(prompt, role, part)
+
+
+def add_part(prompt: Prompt, role: int, part: Any) -> None:
+    if len(part) > 2:
+        if type(part.get("content")) is list or "source" in part:
+            part = _without_inner_markers(prompt, part)
+        if CACHE_CONTROL in part or BREAKPOINT in part:
+            part = unmarked(prompt, part)
+        if "tool_use_id" in part and type(text := part.get("content")) is str and text:
+            prompt.values.append(text)
+            prompt.roles.append(result_role((part["tool_use_id"], not part.get("is_error"))))
+            return
+    elif "source" in part:
+        part = _without_inner_markers(prompt, part)
+    prompt.values.append(part["text"] if len(part) == 2 and "text" in part else part)
+    prompt.roles.append(role)
 
 
 class PartsWire(Wire):
@@ -85,7 +97,7 @@ class PartsWire(Wire):
 
     def can_mark(self, prompt: Prompt, position: int) -> bool:
         value = prompt.values[position]
-        if isinstance(value, dict):
+        if type(value) is dict:
             if value.get("type") not in self.markable_types:
                 return False
             value = value.get("text", "not a text block")
