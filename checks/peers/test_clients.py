@@ -159,8 +159,10 @@ def test_streams_that_are_open_together_are_each_counted(process, api):
     create()
     for stream in reversed(streams):
         list(stream)
-    assert [row.read_tokens.value for row in process.rows()] == [800] * 4
-    assert process.our_usage() == []
+    # While an Anthropic stream is open, the official instrumentation makes no other span.
+    untraced = 3 if (process.peer, api.name) == ("official", "messages") and not has_own_span(api) else 0
+    assert [row.read_tokens.value for row in process.rows()] == [800] * (4 if process.patched else 4 - untraced)
+    assert process.our_usage().count("gen_ai.usage.input_tokens") == untraced * process.patched
 
 
 @every_api

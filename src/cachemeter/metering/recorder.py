@@ -60,6 +60,7 @@ class CacheRecorder(SpanProcessor):
     ) -> None:
         self._ledger = Ledger()
         self._listening = True
+        self._just_metered: object = None
         self._sources = CappedLabels(MAX_MODELS)
         self.providers: Providers | None = None
         self.site_labels = CappedLabels(MAX_SITES)
@@ -89,18 +90,22 @@ class CacheRecorder(SpanProcessor):
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
-            if self._listening and other_spans.scope_of(span) != names.SCOPE:
-                _verdicts.pop(other_spans.span_id(span), None)  # ids repeat under a seeded generator
-                other_spans.track(span)
+            if self._listening and (scope := other_spans.scope_of(span)) != names.SCOPE:
+                key = other_spans.span_id(span)
+                _verdicts.pop(key, None)  # ids repeat under a seeded generator
+                other_spans.track(span, key, scope)
         except Exception as error:
             report_fault("tracking a span", error)
 
     def _on_ending(self, span: Span) -> None:
         if not STATE.held_here():
             self._meter(span)
+            self._just_metered = span.context
 
     def on_end(self, span: ReadableSpan) -> None:
         """SDKs before 1.40 never call `_on_ending`."""
+        if span.context is self._just_metered:
+            return
         if STATE.held_here():  # ended by the garbage collector
             STATE.defer(lambda: self._meter(span))
         else:
@@ -116,7 +121,7 @@ class CacheRecorder(SpanProcessor):
             _recorders.discard(self)
 
     def _meter(self, span: Any) -> None:
-        """Every recorder on a provider sees each span, most of them twice. The first sight decides for all."""
+        """Every recorder on a provider sees each span. The first sight decides for all."""
         try:
             scope = other_spans.scope_of(span)
             if scope == names.SCOPE or not self._listening:

@@ -21,6 +21,7 @@ _MAX_REMEMBERED = 8192
 _MAX_CALLERS = 32
 _INFERENCE_OPERATIONS = ("chat", "text_completion", "generate_content")
 _OPENINFERENCE_KIND = "openinference.span.kind"
+_OFFICIAL_ANTHROPIC_SCOPE = "opentelemetry.instrumentation.genai.anthropic"
 _AGENT_KEYS = (names.AGENT_NAME, "agent.name", "agent_name")
 # OpenInference's LangChain spans are blank until they end, are never current, and in async code start on another
 # thread. Only a name tells them apart: a model's is its class's, unless the application gives it another.
@@ -58,7 +59,11 @@ _late_span_is_claimed = ContextVar("cachemeter.late_span_is_claimed", default=Fa
 
 
 def attributes_of(span: Any) -> Mapping[str, Any]:
-    return getattr(span, "attributes", None) or {}
+    """The SDK's own dict where there is one: a missing key costs an exception in the public view."""
+    try:
+        return span._attributes._dict  # type: ignore[no-any-return]
+    except AttributeError:
+        return getattr(span, "attributes", None) or {}
 
 
 def span_id(span: Any) -> int:
@@ -99,8 +104,7 @@ def is_foreign_inference(span: Any) -> bool:
     return scope_of(span) != names.SCOPE and is_inference(span)
 
 
-def track(span: Any) -> None:
-    key = span_id(span)
+def track(span: Any, key: int, scope: str) -> None:
     _open.remember(key, ref(span))
     earlier = [each for each in _started_here.get() if each in _open and each != key]
     _started_here.set((*earlier[1 - _MAX_IN_CONTEXT :], key))
@@ -110,16 +114,16 @@ def track(span: Any) -> None:
             inside.append(span)
     elif _late_span_is_claimed.get() and span.name == _LATE_NAME:
         claimed_spans.remember(key, True)
-    elif scope_of(span) == _LANGCHAIN_SCOPE and not _UNPATCHED_LANGCHAIN_MODELS.match(span.name):
+    elif scope == _LANGCHAIN_SCOPE and not _UNPATCHED_LANGCHAIN_MODELS.match(span.name):
         _open_in_langchain.remember(key, True)
-    if (parent := parent_id(span)) in _open and declares_inference(attributes_of(span)):
-        _claim_outer_layers(span, parent)
+    if declares_inference(attributes_of(span)):
+        _claim_outer_layers(span, scope)
 
 
-def _claim_outer_layers(span: Any, parent: int | None) -> None:
+def _claim_outer_layers(span: Any, scope: str) -> None:
     """Of a framework's span and a client's for one call, the one nearest the wire counts."""
-    scope, model = scope_of(span), _model_of(span)
-    for outer in enclosing([], parent):
+    model = _model_of(span)
+    for outer in enclosing([], parent_id(span)):
         # The official instrumentation leaves an open stream's span current, so later calls become its children.
         if scope_of(outer) != scope and are_same_model(_model_of(outer), model):
             claimed_spans.remember(span_id(outer), True)
@@ -198,7 +202,7 @@ def claim_covering(spans: list[Any], ancestors: list[Any], model: str) -> list[i
     for span in ancestors:  # each is claimed, since it may say only at its end that it is an LLM span
         key = span_id(span)
         ancestor_ids.add(key)
-        if is_foreign_inference(span) and (not claimed_spans.get(key) or are_same_model(_model_of(span), model)):
+        if is_foreign_inference(span) and (not claimed_spans.get(key) or _may_cover_another_call(span, model)):
             covering.append(key)
             scopes.add(scope_of(span))
         claimed_spans.remember(key, True)
@@ -218,6 +222,11 @@ def claim_covering(spans: list[Any], ancestors: list[Any], model: str) -> list[i
             scopes.add(scope)
             claimed_spans.remember(key, True)
     return covering
+
+
+def _may_cover_another_call(span: Any, model: str) -> bool:
+    """A framework's span can hold several calls. The official anthropic span merely stays current while it streams."""
+    return scope_of(span) != _OFFICIAL_ANTHROPIC_SCOPE and are_same_model(_model_of(span), model)
 
 
 def _may_describe(span: Any, model: str) -> bool:
