@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint
 
 demo: $(VENV)/.demo
 	$(BIN)/cachemeter demo
@@ -26,4 +26,4 @@ $(VENV)/.%: pyproject.toml | $(BIN)/python
 .PRECIOUS: $(VENV)/.%
 
 # Slow checks with real servers, other versions or other packages.
-include $(wildcard checks/*/targets.mk)
+include benchmarks/targets.mk $(wildcard checks/*/targets.mk)

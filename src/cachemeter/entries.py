@@ -9,7 +9,7 @@ from .capabilities import Capability
 from .history import Sighting
 from .prompt import Lifetime
 
-MAX_ENTRIES = 20_000
+MAX_ENTRIES = 16_000
 _READ_SHARE = 0.7  # of an entry's estimated tokens, to count as a hit on it
 
 
@@ -45,7 +45,7 @@ NO_MATCHES = Matches()
 class Entries:
     def __init__(self) -> None:
         self._entries: OrderedDict[int, Entry] = OrderedDict()
-        self._awaiting_read: deque[tuple[Entry, int, tuple[str, str, str]]] = deque(maxlen=MAX_ENTRIES)
+        self._awaiting_read: deque[tuple[Entry, int, tuple[str, str, str]]] = deque(maxlen=MAX_ENTRIES // 2)
 
     def match(self, sighting: Sighting) -> Matches:
         chain, known, now, deepest = sighting.chain, sighting.known, sighting.seen.time, None

@@ -16,9 +16,9 @@ from xxhash import xxh3_64_intdigest
 
 from .prompt import ASSISTANT, Prompt, encode
 
-MAX_MEMORY = 30 * 1024 * 1024
-MAX_HEAD_TEXT = 4 * 1024 * 1024
-_BYTES_PER_KEY, _BYTES_PER_BLOCK, _BYTES_PER_PROMPT = 120, 30, 1500
+MAX_MEMORY = 27 * 1024 * 1024
+MAX_HEAD_TEXT = 2 * 1024 * 1024
+_BYTES_PER_KEY, _BYTES_PER_BLOCK, _BYTES_PER_PROMPT = 115, 30, 1100
 _TAIL_ANCHORS = 3
 _MAX_RELATIVES = 4
 _ROLE = itemgetter(0)
@@ -166,8 +166,10 @@ class History:
         self._by_content.update(zip(seen.anchors, repeat(seen)))
         self._prompts[seen] = None
         self._bytes += _BYTES_PER_PROMPT + len(chain) * _BYTES_PER_BLOCK
-        while self._bytes + len(index) * _BYTES_PER_KEY > MAX_MEMORY and len(self._prompts) > 1:
-            self._remove(next(iter(self._prompts)))
+        while self._bytes + (len(index) + len(self._by_content)) * _BYTES_PER_KEY > MAX_MEMORY:
+            if (oldest := next(iter(self._prompts))) is seen:
+                break
+            self._remove(oldest)
         return sighting
 
     def confirm(self, sighting: Sighting) -> None:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakValueDictionary
 
 from opentelemetry import trace
 from opentelemetry.metrics import MeterProvider
@@ -28,7 +28,7 @@ class Runtime:
         self.memory = Memory()
         self.watchers: list[Callable[[Wire, Placement], None]] = []
         """Each is shown every request as it leaves, under the state lock."""
-        self._joined: WeakSet[Any] = WeakSet()
+        self._joined: WeakValueDictionary[int, Any] = WeakValueDictionary()  # by id: Logfire's is unhashable
         self.options = options
         self.providers = Providers(options.tracer_provider, options.meter_provider, self._add_recorder)
         self.configure(options)
@@ -43,8 +43,8 @@ class Runtime:
         self.providers.join_application()
 
     def _add_recorder(self, provider: Any) -> None:
-        if provider not in self._joined and hasattr(provider, "add_span_processor"):
-            self._joined.add(provider)
+        if id(provider) not in self._joined and hasattr(provider, "add_span_processor"):
+            self._joined[id(provider)] = provider
             provider.add_span_processor(self.recorder)
 
 

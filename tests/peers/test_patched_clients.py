@@ -170,3 +170,14 @@ def test_calls_are_still_counted_after_the_application_shuts_a_provider_down(tel
     telemetry.tracer_provider.shutdown()
     call()
     assert sources(telemetry) == ["sdk"]
+
+
+def test_a_tracer_provider_need_not_be_hashable(monkeypatch):
+    """Logfire's is a dataclass."""
+    from tests.support import Telemetry
+
+    telemetry = Telemetry()
+    monkeypatch.setattr(type(telemetry.tracer_provider), "__hash__", None)
+    telemetry.instrument()
+    call()
+    assert sources(telemetry) == ["sdk"]

@@ -8,7 +8,7 @@ from collections.abc import Hashable
 
 from ..history import Sighting
 
-MAX_OFFERS = 15_000
+MAX_OFFERS = 8_000
 MAX_SITES = 400
 
 _MEMORY = 0.8  # the share of the evidence that each new offer keeps

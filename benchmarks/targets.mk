@@ -1,0 +1,19 @@
+.PHONY: bench-placement bench-misses bench-overhead bench-scale
+
+bench-placement: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.placement --report
+
+bench-misses: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.misses --report
+
+bench-scale: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.scale
+
+# In an environment of its own, with the peers that it is measured against.
+bench-overhead: .cache/overhead/.installed
+	.cache/overhead/bin/python -m benchmarks.sdk_overhead $(ARGS)
+
+.cache/overhead/.installed: pyproject.toml benchmarks/sdk_overhead/peers.txt
+	$(PYTHON) -m venv .cache/overhead
+	.cache/overhead/bin/pip install --quiet --editable '.[dev]' --requirement benchmarks/sdk_overhead/peers.txt
+	@touch $@
