@@ -17,7 +17,9 @@ def test_every_public_name_is_in_the_reference():
     exported = [value for module in (names, metrics) for value in vars(module).values() if isinstance(value, str)]
     expected = {name.removeprefix("cachemeter.") for name in exported if re.fullmatch(r"cachemeter(\.\w+)+", name)}
     expected -= {"gate", "telemetry", "telemetry.names", "telemetry.metrics"}  # a span's name, and modules'
-    written = set(re.findall(r"`([^`]+)`", "".join((ROOT / "docs" / page).read_text() for page in ("reference.md", "misses.md"))))
+    written = set(
+        re.findall(r"`([^`]+)`", "".join((ROOT / "docs" / page).read_text() for page in ("reference.md", "misses.md")))
+    )
     assert {*expected, *reasons.SENTENCES, *FIXES, *Options._fields} - written == set()
 
 

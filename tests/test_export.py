@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -221,3 +222,15 @@ def test_a_signal_can_be_switched_off():
     with http_receiver(receiver) as port:
         run("ask(claude_usage(), 'a')", port, OTEL_TRACES_EXPORTER=" None ")
     assert (receiver.traces, receiver.calls()) == ([], 1)
+
+
+@pytest.mark.skipif(sys.version_info[:2] == (3, 12), reason="3.12 starts no thread once the main one has ended")
+def test_a_first_call_made_after_the_main_thread_has_ended_is_exported():
+    script = """
+import threading
+threading.Thread(target=lambda: (threading.main_thread().join(), ask(claude_usage(), "late"))).start()
+"""
+    receiver = Receiver()
+    with http_receiver(receiver) as port:
+        assert run(script, port).stderr == ""
+    assert receiver.calls() == 1

@@ -135,3 +135,13 @@ def test_an_alias_gives_a_price(telemetry):
 def test_a_wrong_price_raises(bad):
     with pytest.raises(ValueError, match="dollars per million"):
         Price(**bad)
+
+
+@pytest.mark.parametrize("served_by", ["glm-4.6", "claude-haiku-9"])
+def test_a_call_that_an_unlisted_model_answered_does_not_get_the_requested_models_price(telemetry, served_by):
+    assert claude(telemetry, claude_usage(), "claude-opus-4-8", served_by=served_by) == "unknown-model"
+
+
+def test_an_own_price_covers_the_models_dated_names(telemetry):
+    telemetry.instrument(prices={"gpt-4o": Price(input=1)})
+    assert chat(telemetry, chat_usage(1_000_000, 0), "gpt-4o-2024-08-06") == 1

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from cachemeter import reasons
@@ -108,6 +109,19 @@ def _begin(wires: Mapping[str, Wire], wrapped: Any, client: Any, args: Any, kwar
         return None
 
 
+@contextmanager
+def _apart_from_any_call() -> Iterator[None]:
+    """Middleware can make a request of its own, such as an embedding, whose response is not the call's."""
+    outer = sending.get()
+    if outer:
+        sending.set(None)
+    try:
+        yield
+    finally:
+        if outer:
+            sending.set(outer)
+
+
 def _on_data(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """The SDK has decoded a body or an event. Reading it here spares a second decoding."""
     tap = getattr(kwargs.get("response"), http_body.TAP, None)
@@ -124,7 +138,8 @@ def patch_clients(base_client: Any, methods: tuple[str, ...], wires: Mapping[str
     def around(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
         request = _begin(wires, wrapped, client, args, kwargs)
         if request is None:
-            return wrapped(*args, **kwargs)
+            with _apart_from_any_call():
+                return wrapped(*args, **kwargs)
         returned = request.call.send(request.attempt)
         request.follow(returned)
         return returned
@@ -132,7 +147,8 @@ def patch_clients(base_client: Any, methods: tuple[str, ...], wires: Mapping[str
     async def around_async(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
         request = _begin(wires, wrapped, client, args, kwargs)
         if request is None:
-            return await wrapped(*args, **kwargs)
+            with _apart_from_any_call():
+                return await wrapped(*args, **kwargs)
         returned = await request.call.send_async(request.attempt)
         request.follow(returned)
         return returned

@@ -3,7 +3,6 @@
 A patch uses `Call.begin`, `send` or `send_async`, `feed` and `finish`. None of them raises a fault of ours.
 """
 
-import atexit
 import os
 import re
 import time
@@ -29,7 +28,7 @@ from .prompt import Json, UnreadablePrompt
 from .telemetry import attributes, names, other_spans
 from .telemetry.spans import CallSpans
 from .turns import Iteration, open_turns, record_in_turns
-from .wires.base import Reading, Wire
+from .wires.base import Reading, Wire, mapping
 
 T = TypeVar("T")
 
@@ -206,7 +205,10 @@ class Call:
         """The response has started and its body is still to come, so others can now read what this call cached."""
         self._note_response()
         _streaming.add(self)
-        _finish_open_streams_at_exit()
+        try:
+            self._state.providers.finish_at_exit(finish_open_streams)
+        except Exception as error:
+            report_fault("setting up metrics", error)
 
     def _note_response(self) -> None:
         self._responded = True
@@ -230,9 +232,13 @@ class Call:
     def feed_body(self, body: object) -> None:
         """A whole response. Middleware can make one call out of several billed requests."""
         if self.reading.usage and isinstance(body, dict) and body.get("id") != self.reading.id:
-            self._earlier_readings.append(self.reading)
-            self.reading = Reading()
+            # Middleware may hand back an earlier response than the last.
+            others = [each for each in self._earlier_readings if each.id != body.get("id")]
+            self._earlier_readings, self.reading = [*others, self.reading], Reading()
         self.feed(body)
+        passes = self._earlier_readings and mapping(self.reading.usage).get("iterations")
+        if type(passes) is list and len(passes) > len(self._earlier_readings):
+            self._earlier_readings.clear()  # middleware has joined them into one message that lists every pass
 
     def finish(
         self, error: BaseException | None = None, *, streamed: bool = False, if_missing: str | None = None
@@ -336,14 +342,3 @@ class Call:
 def finish_open_streams() -> None:
     for call in list(_streaming):
         call.finish(streamed=True)
-
-
-_exit_hook_set = False
-
-
-def _finish_open_streams_at_exit() -> None:
-    """Registered late, so that it runs before the providers' own exit hooks flush them."""
-    global _exit_hook_set
-    if not _exit_hook_set:
-        _exit_hook_set = True
-        atexit.register(finish_open_streams)

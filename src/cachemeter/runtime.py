@@ -124,5 +124,5 @@ def uninstrument() -> None:
         ended, current = current, None
         patching.unpatch_all()
         if ended:
+            ended.providers.close()  # ends the streams that are still open, so the recorder must still listen
             ended.recorder.shutdown()
-            ended.providers.close()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from .capabilities import Capability, capability_of
-from .labels import MAX_MODELS, CappedLabels, clean
+from .labels import CappedLabels, clean
 
 # Host pattern and provider name, which follows the GenAI conventions where they have one.
 _HOSTS = (
@@ -44,6 +44,7 @@ _MAKERS = (
     (r"(openai/)?((chat)?gpt-\d|o[134]\b)", "openai"),
     (r"(google/|gemini/|models/)?gemini", "gcp.gemini"),
 )
+_PROVIDERS = frozenset(name for _, name in _HOSTS)
 _MAX_TARGETS = 512
 
 
@@ -62,12 +63,13 @@ class Target(NamedTuple):
 
 
 class Targets:
-    def __init__(self, aliases: Mapping[str, str], capabilities: Mapping[str, Capability]) -> None:
+    def __init__(
+        self, aliases: Mapping[str, str], capabilities: Mapping[str, Capability], labels: CappedLabels
+    ) -> None:
         self._aliases = aliases
         self._capabilities = capabilities
         self._known: dict[tuple[str, str, str, str | None], Target] = {}
-        self._models = CappedLabels(MAX_MODELS)
-        self._providers = CappedLabels(MAX_MODELS)
+        self._labels = labels
 
     def find(self, wire: str, url: str, model: str, provider: str | None = None) -> Target:
         """`provider` is what the caller knows of it when there is no telling from the URL."""
@@ -95,6 +97,6 @@ class Targets:
             f"{parts.scheme}://{host}{parts.path}",
             host,
             parts.port or {"https": 443, "http": 80}.get(parts.scheme),
-            self._providers[provider],
-            self._models[model],
+            provider if provider in _PROVIDERS else self._labels[provider],
+            self._labels[model],
         )

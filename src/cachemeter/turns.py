@@ -2,11 +2,11 @@
 
 import contextvars
 import functools
-import inspect
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, ParamSpec, Self, TypeVar, cast
+from typing import NamedTuple, ParamSpec, Self, TypeVar
 
+from .decorating import decorate, is_lazy
 from .guard import STATE
 from .metering.report import Report, build_report
 from .metering.tally import CallRecord, Ledger
@@ -75,6 +75,8 @@ class Turn:
 
     def bind(self, function: Callable[P, R]) -> Callable[P, R]:
         """`function`, made to run inside this turn on any thread."""
+        if is_lazy(function):  # its body runs later, in whatever context drives it
+            return decorate(function, lambda: self)
         context = contextvars.copy_context()
         if self not in open_turns.get():
             context.run(self.__enter__)
@@ -90,7 +92,10 @@ class Turn:
         return self
 
     def __exit__(self, *_: object) -> None:
-        open_turns.set(tuple(turn for turn in open_turns.get() if turn is not self))
+        turns = open_turns.get()
+        if self in turns:
+            last = len(turns) - 1 - turns[::-1].index(self)
+            open_turns.set(turns[:last] + turns[last + 1 :])
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -100,74 +105,12 @@ class Turn:
 
     def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
         """Each call of `function` is a turn of its own, and this object's report sums them."""
-        wrap = _DECORATORS[inspect.isasyncgenfunction(function), inspect.isgeneratorfunction(function)]
-        if inspect.iscoroutinefunction(function):
-            wrap = _around_coroutine
-        return cast(Callable[P, R], functools.wraps(function)(wrap(function, self._another_run)))
+        return decorate(function, self._another_run)
 
     def _another_run(self) -> "Turn":
         run = Turn(self.name, max_iterations=self.max_iterations, caching=self.caching)
         run._declared, run._ledger, run._found = self._declared, self._ledger, self._found
         return run
-
-
-def _around_function(function: Any, new_turn: Callable[[], Turn]) -> Any:
-    def run(*args: Any, **kwargs: Any) -> Any:
-        with new_turn():
-            return function(*args, **kwargs)
-
-    return run
-
-
-def _around_coroutine(function: Any, new_turn: Callable[[], Turn]) -> Any:
-    async def run(*args: Any, **kwargs: Any) -> Any:
-        with new_turn():
-            return await function(*args, **kwargs)
-
-    return run
-
-
-def _around_generator(function: Any, new_turn: Callable[[], Turn]) -> Any:
-    def run(*args: Any, **kwargs: Any) -> Any:
-        turn, steps = new_turn(), function(*args, **kwargs)
-        step, given = steps.send, None
-        while True:
-            try:
-                with turn:  # only while the generator runs: its consumer's calls are not in the turn
-                    item = step(given)
-            except StopIteration as stop:
-                return stop.value
-            try:
-                step, given = steps.send, (yield item)
-            except BaseException as error:
-                step, given = steps.throw, error
-
-    return run
-
-
-def _around_async_generator(function: Any, new_turn: Callable[[], Turn]) -> Any:
-    async def run(*args: Any, **kwargs: Any) -> Any:
-        turn, steps = new_turn(), function(*args, **kwargs)
-        step, given = steps.asend, None
-        while True:
-            try:
-                with turn:
-                    item = await step(given)
-            except StopAsyncIteration:
-                return
-            try:
-                step, given = steps.asend, (yield item)
-            except BaseException as error:
-                step, given = steps.athrow, error
-
-    return run
-
-
-_DECORATORS = {
-    (False, False): _around_function,
-    (False, True): _around_generator,
-    (True, False): _around_async_generator,
-}
 
 
 class Iteration(NamedTuple):
@@ -181,6 +124,7 @@ class Iteration(NamedTuple):
 
     @staticmethod
     def begin(turns: tuple[Turn, ...]) -> "Iteration":
+        turns = tuple(dict.fromkeys(turns))  # a turn can be entered twice
         name, caching, declared = None, None, turns[0]._declared
         with STATE:
             for turn in turns:
@@ -230,7 +174,7 @@ _NOTHING = Declarations()
 
 def record_in_turns(turns: tuple[Turn, ...], record: CallRecord) -> None:
     """The caller holds the state lock."""
-    for turn in turns:
+    for turn in set(turns):
         turn._input_tokens += record.amounts.input
     for ledger in {turn._ledger for turn in turns}:
         ledger.add(record)

@@ -249,3 +249,16 @@ def test_each_run_of_a_decorated_function_is_a_turn(telemetry, agent):
     assert iterations == [1, 2, 1, 2, 1, 1, 1, 2]
     assert turn.report().total_calls == 8
     assert telemetry.calls[-1]["site"] != "decorated"
+
+
+def test_a_bound_coroutine_and_a_turn_entered_twice_keep_its_kill_switch(telemetry, agent):
+    async def ask():
+        agent.ask()
+
+    turn = cachemeter.turn(caching="off")
+    asyncio.run(turn.bind(ask)())
+    with turn:
+        with turn:
+            agent.ask()
+        agent.ask()
+    assert [row.rule for row in turn.report().rows] == ["kill-switch"] * 3

@@ -10,6 +10,7 @@ import pytest
 from opentelemetry import trace
 from opentelemetry.trace import StatusCode
 
+import cachemeter
 from tests.support import (
     CLAUDE,
     GPT,
@@ -206,3 +207,36 @@ def test_groq_usage_under_its_own_key(telemetry):
     *events, last = chat_events(None)
     list(start("chat", streaming(sse(*events, {**last, "x_groq": {"usage": chat_usage()}}))))
     assert telemetry.only_call["tokens.read"] == 800
+
+
+ZEROS = claude_usage(0, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "expected"),
+    [
+        (ZEROS, {"input_tokens": 5000}, ("unknown", 5000, None)),
+        (ZEROS, ZEROS, ("unknown", None, None)),
+        (ZEROS, claude_usage(), ("known", 1000, 800)),
+        (claude_usage(), ZEROS, ("known", 1000, 800)),
+        (claude_usage(), {"input_tokens": 0}, ("known", 1000, 800)),
+    ],
+)
+def test_a_gateways_padding_is_not_a_measurement(telemetry, first, last, expected):
+    list(start("anthropic", streaming(sse(*message_events(first, last)))))
+    assert tuple(map(telemetry.only_call.get, ("usage.state", "tokens.input", "tokens.read"))) == expected
+
+
+def test_a_failed_responses_zeros_are_not_a_measurement(telemetry):
+    failed = {"type": "response.failed", "response": {"id": "r", "status": "failed", "usage": responses_usage(0, 0)}}
+    list(start("responses", streaming(sse(failed))))
+    assert_kept_what_was_measured(telemetry, "responses", failed=True)
+
+
+def test_uninstrument_ends_an_open_stream_with_no_output_count_and_the_stream_goes_on(telemetry):
+    stream = start("anthropic", streaming(sse(*EVENTS["anthropic"])))
+    next(stream)
+    cachemeter.uninstrument()
+    assert len(list(stream)) == 5
+    assert "gen_ai.usage.output_tokens" not in telemetry.only_call
+    assert telemetry.recorder.report().read_tokens.value == 800

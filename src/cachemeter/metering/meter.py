@@ -45,6 +45,8 @@ def measure(
     capability = target.capability
     if usage and usage.problem:
         return unmeasured(usage.problem, usage)
+    if if_missing == reasons.CALL_FAILED and usage and not usage.input:  # a failed response's zeros are padding
+        usage = None
     if usage is None or usage.read is None:
         if if_missing != reasons.CALL_FAILED and (capability.mode == "none" or not capability.reports_usage):
             return unmeasured(reasons.NO_CACHE, usage, NOT_APPLICABLE)

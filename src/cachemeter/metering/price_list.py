@@ -74,6 +74,11 @@ def find_model(provider_name: str, url: str, name: str) -> Any:
     return model if model and not _has_invented_suffix(model, name) else None
 
 
+def same_name(one: str, other: str) -> bool:
+    """Apart from a vendor's prefix and a version stamp."""
+    return len({_VERSION_STAMPS.sub("", name.lower().rpartition("/")[2]) for name in (one, other)}) == 1
+
+
 def _has_invented_suffix(model: Any, name: str) -> bool:
     """Many listed models match any name that starts like theirs. Only a version stamp may follow."""
     stem = _VERSION_STAMPS.sub("", name)

@@ -96,12 +96,17 @@ class PriceBook:
         def listed(name: str) -> Any:
             return price_list.find_model(target.provider, target.url, name)
 
+        # A response names a dated version, a deployment's model or a fallback.
         asked, answered = listed(target.real_model), listed(served[1]) if served else None
-        # A response names a dated version, a deployment's model or a fallback. On Bedrock it drops the region.
-        another_model = bool(asked and answered and answered is not asked and target.provider != "aws.bedrock")
-        if not another_model and (own := next(filter(None, map(self._own.get, requested)), None)):
+        if target.provider == "aws.bedrock" or ":" in target.real_model:  # its name drops the region or the variant
+            model = asked or answered
+        elif not served or target.real_model != target.model or price_list.same_name(target.model, served[1]):
+            model = answered or asked
+        else:
+            model = answered
+        names = requested if asked is model or asked is None or model is None else []
+        if own := next(filter(None, map(self._own.get, [*names, model.id] if model else names)), None):
             return _card(own.input, own.read, own.write, own.write_long)
-        model = answered if another_model else asked or answered
         if model is None:
             return reasons.MODEL_HIDDEN if target.real_model.startswith("arn:") else reasons.UNKNOWN_MODEL
         tier, speed, region = (value and value.lower() for value in context)

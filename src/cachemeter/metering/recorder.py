@@ -63,13 +63,14 @@ class CacheRecorder(SpanProcessor):
         self._just_metered: object = None
         self._sources = CappedLabels(MAX_MODELS)
         self.providers: Providers | None = None
+        self._model_labels = CappedLabels(MAX_MODELS)
         self.site_labels = CappedLabels(MAX_SITES)
         self.configure(with_options(Options(), prices=prices, aliases=aliases, capabilities=capabilities))
         with STATE:
             _recorders.add(self)
 
     def configure(self, options: Options) -> None:
-        self.targets = Targets(options.aliases, options.capabilities)
+        self.targets = Targets(options.aliases, options.capabilities, self._model_labels)
         self.prices = PriceBook(options.prices, options.aliases)
         self.sites = SiteFinder(options.skip_modules)
 

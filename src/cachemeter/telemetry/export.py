@@ -20,7 +20,7 @@ from opentelemetry.sdk.metrics.export import (
     MetricExportResult,
     PeriodicExportingMetricReader,
 )
-from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
@@ -190,7 +190,11 @@ class PrivateExport:
         self.pid = os.getpid()
         self._pipelines: list[_Pipeline] = []
         self._starting = threading.RLock()
-        self._resource = Resource.create()
+        self._closed = False
+        try:
+            self._resource = Resource.create()
+        except RuntimeError:  # it needs a thread pool, which Python refuses once the main thread has ended
+            self._resource = OTELResourceDetector().detect()
         self._tracer: trace.Tracer | None = None
         self._meter_provider: metrics.MeterProvider | None = None
         atexit.register(self.close)
@@ -201,7 +205,7 @@ class PrivateExport:
         with self._starting:
             if self._tracer is None:
                 self._tracer = trace.NoOpTracer()
-                if to := destination("TRACES"):
+                if not self._closed and (to := destination("TRACES")):
                     sender, provider = _Sender(to), TracerProvider(resource=self._resource, shutdown_on_exit=False)
                     provider.add_span_processor(BatchSpanProcessor(_Spans(sender)))
                     self._pipelines.append(_Pipeline(sender, provider))
@@ -212,7 +216,7 @@ class PrivateExport:
         with self._starting:
             if self._meter_provider is None:
                 self._meter_provider = metrics.NoOpMeterProvider()
-                if to := destination("METRICS"):
+                if not self._closed and (to := destination("METRICS")):
                     sender = _Sender(to)
                     reader = PeriodicExportingMetricReader(_Metrics(sender))
                     provider = self._meter_provider = MeterProvider([reader], self._resource, shutdown_on_exit=False)
@@ -222,6 +226,7 @@ class PrivateExport:
     def close(self) -> None:
         """Flush what is left, waiting only for a collector that is there."""
         atexit.unregister(self.close)
+        self._closed = True
         if self.pid != os.getpid():
             return
         pipelines, self._pipelines = self._pipelines, []

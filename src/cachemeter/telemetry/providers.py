@@ -1,5 +1,7 @@
 """Where spans and metrics go: to the application's providers, and while it has none, to private ones."""
 
+import atexit
+import concurrent.futures.thread  # noqa: F401  # export needs it, and a late thread could not import it
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -37,6 +39,8 @@ class Providers:
         self._tracer: trace.Tracer | None = None
         self._counters = counters_of(meter_provider) if meter_provider else None
         self._private: PrivateExport | None = None
+        self._finish_streams: Callable[[], None] | None = None
+        self._exit_hook_pid = 0
 
     def join_application(self) -> trace.Tracer | None:
         if self._tracer is None:
@@ -59,7 +63,17 @@ class Providers:
             self._counters = counters_of(provider)
         return self._counters
 
+    def finish_at_exit(self, finish_streams: Callable[[], None]) -> None:
+        """Registered late, and again in a forked worker, so that it runs before the hooks that flush providers."""
+        if self._exit_hook_pid != os.getpid():
+            self._exit_hook_pid, self._finish_streams = os.getpid(), finish_streams
+            self.counters()
+            atexit.unregister(finish_streams)
+            atexit.register(finish_streams)
+
     def close(self) -> None:
+        if self._finish_streams:
+            self._finish_streams()
         if self._private is not None:
             self._private.close()
 

@@ -10,6 +10,7 @@ from .parts import CACHE_CONTROL, PartsWire, add_content, add_part, add_tools, l
 
 _ROLES = {"user": USER, "assistant": ASSISTANT, "system": SYSTEM}
 _SETTINGS = frozenset({"speed", "tool_choice", "thinking", "output_config"})
+_INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _SERVER_TOOL_BLOCKS = ("server_tool_use", "mcp_tool_use")
 
 
@@ -25,6 +26,14 @@ def _one_pass(usage: Json) -> Usage:
         output=usage.get("output_tokens"),
         model=model if isinstance(model, str) else None,
     )
+
+
+def _without_placeholders(usage: Json, *, is_start: bool) -> Json | None:
+    """A stream opens before its output is counted, and gateways pad its events with a prompt of zero tokens."""
+    unmeasured = ["output_tokens"] if is_start else []
+    if all(usage.get(key) in (0, None) for key in _INPUT_COUNTS):
+        unmeasured += *_INPUT_COUNTS, "cache_creation"
+    return {key: value for key, value in usage.items() if key not in unmeasured} or None
 
 
 class AnthropicWire(PartsWire):
@@ -86,7 +95,10 @@ class AnthropicWire(PartsWire):
         message = mapping(event.get("message")) if kind == "message_start" else event
         reading.id = message.get("id") or reading.id
         reading.model = message.get("model") or reading.model
-        reading.merge_usage(message.get("usage"))
+        usage = message.get("usage")
+        if kind in ("message_start", "message_delta") and type(usage) is dict:
+            usage = _without_placeholders(usage, is_start=kind == "message_start")
+        reading.merge_usage(usage)
         if diagnostics := (mapping(event["delta"]) if "delta" in event else message).get("diagnostics") or event.get(
             "diagnostics"
         ):
