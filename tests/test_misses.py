@@ -277,3 +277,24 @@ for path in sorted(glob.glob("cases/*.json")):
     assert {
         name: each for name, each in found.items() if any("-changed" in str(c) or "history" in str(c) for c in each)
     } == {}
+
+
+def test_a_large_system_prompt_does_not_hide_a_miss_in_the_history(telemetry, agent):
+    system = prose("large", 120_000)
+    ask(agent, conversation(4, characters=2000), system)
+    edited = [
+        turn | {"content": prose(index, 2000)} if index in (2, 6) else turn
+        for index, turn in enumerate(conversation(5, characters=2000))
+    ]
+    ask(agent, edited, system)
+    assert (causes(telemetry)[-1], telemetry.calls[-1]["miss.path"]) == ("history-rewritten", "messages[2]")
+
+
+def test_other_workers_conversations_with_canned_turns_raise_no_alarm(telemetry, agent):
+    ask(agent)
+    for number in range(6):
+        messages = [user(prose(number, 900)), *conversation(4)[1:]]
+        theirs = {"model": CLAUDE, "max_tokens": 9, "tools": TOOLS, "system": SYSTEM, "messages": messages[:-2], **MARK}
+        agent.provider.handle("https://api.anthropic.com/v1/messages", json.dumps(theirs).encode())
+        ask(agent, messages)
+    assert set(causes(telemetry)[1:]) == {None}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from itertools import count, cycle, islice
 
 from benchmarks.prompts import Message, Prompt, assistant, user
 from benchmarks.writer import Writer
@@ -151,6 +151,11 @@ def loops_in_rounds(writer: Writer) -> Iterator[Prompt]:
     return in_rounds(writer, lambda: writer.agent_loop(head, length))
 
 
+def tenants_in_rounds(writer: Writer) -> Iterator[Prompt]:
+    heads = [Prompt(system=(writer.text(1200, 4000),)) for _ in range(writer.between(5, 10))]
+    return (head.then(writer.question()) for head in cycle(heads))
+
+
 def two_turn_chats(writer: Writer) -> Iterator[Prompt]:
     head = Prompt(system=(writer.text(1100, 2000),))
 
@@ -214,6 +219,7 @@ WORKLOADS = {
     "loops-then-documents": Workload(change_of_shape(agent_loops, one_off_documents)),
     "documents-then-loops": Workload(change_of_shape(one_off_documents, agent_loops)),
     "loops-in-rounds": Workload(loops_in_rounds),
+    "tenants-in-rounds": Workload(tenants_in_rounds),
     "two-turn-chats": Workload(two_turn_chats),
     "trimmed-in-steps": Workload(trimmed_in_steps),
     "passing-last-block": Workload(passing_last_block),

@@ -99,7 +99,7 @@ class Sighting:
 
     __slots__ = (
         "chain", "closest", "closest_responded", "extends_closest", "known", "new_turns", "prompt", "relatives",
-        "repeated", "seen",
+        "repeated", "resembles_earlier", "seen",
     )  # fmt: skip
 
     def __init__(self, prompt: Prompt, chain: list[int], seen: Seen, closest: Seen | None, repeated: int) -> None:
@@ -117,6 +117,8 @@ class Sighting:
         """Model turns that this process has not seen in this place: 0, 1, or 2 for more."""
         self.relatives: list[Seen] = []
         """Earlier prompts that share content with it beyond their common prefix."""
+        self.resembles_earlier = False
+        """Its tools or system prompt are new, and share text with an earlier prompt's."""
 
 
 def _forget(index: dict[int, Seen], keys: Sequence[int], owner: Seen) -> None:
@@ -205,7 +207,7 @@ class History:
     @staticmethod
     def _head_anchors(prompt: Prompt, scope: int, site: str) -> list[int]:
         """Keys by which a later prompt finds this one after its tools or system prompt have changed."""
-        features: list[object] = [None]
+        features: list[object] = [("site", site)]
         if prompt.tools_end:
             features.append(sum(prompt.digests[: prompt.tools_end]))
         if prompt.system_end > prompt.tools_end:
@@ -214,10 +216,11 @@ class History:
             )
             features.append(prompt.digests[largest])
             if isinstance(text := prompt.values[largest], str):
-                middle = text.find(". ", len(text) // 2048 * 1024)
+                # After a line break, so that text added before it does not shift it.
+                middle = max(text.find("\n", len(text) // 2048 * 1024), len(text) // 2048 * 1024)
                 features += text[:96], text[-96:], text[middle : middle + 96]
-        # The most telling feature is tried first; `None` finds the site's latest prompt.
-        return [hash((scope, site, feature)) for feature in reversed(features)]
+        # The most telling feature is tried first, and the site's latest prompt last.
+        return [hash((scope, feature)) for feature in reversed(features)]
 
     def _relatives(self, sighting: Sighting, scope: int) -> list[Seen]:
         prompt, index = sighting.prompt, self._by_content
@@ -225,7 +228,10 @@ class History:
         found = dict.fromkeys(filter(None, map(index.get, map(scope.__xor__, reversed(new_blocks)))))
         relatives = list(islice(found, _MAX_RELATIVES))
         if sighting.known < prompt.system_end:
-            relatives += filter(None, map(index.get, sighting.seen.head_anchors))
+            *by_features, by_site = map(index.get, sighting.seen.head_anchors)
+            has_same_tools = sighting.known >= prompt.tools_end > 0  # as tenants do; that anchor comes last
+            sighting.resembles_earlier = any(by_features[:-1] if has_same_tools else by_features)
+            relatives += filter(None, (*by_features, by_site))
         if sighting.closest:
             relatives.append(sighting.closest)
         return list(dict.fromkeys(relatives))

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _USUAL = Multipliers()
 _USUAL_LONG_WRITE = 2.0
+_MOST_SHARING_EVIDENCE = 8
 _STANDARD_CONTEXT = (None, None, None)
 
 
@@ -117,6 +118,17 @@ def withdraw(memory: Memory, placed: Placement) -> None:
     memory.history.withdraw(placed.sighting)
 
 
+def _learn_of_other_workers(memory: Memory, placed: Placement, usage: Usage, own_entry_tokens: int) -> None:
+    """A call with turns that we never saw can read further than we wrote only if another worker wrote them."""
+    sighting, prompt, site = placed.sighting, placed.sighting.prompt, placed.sighting.seen.site
+    seen_here = (usage.input or 0) * prompt.bytes_before(max(sighting.known, prompt.system_end)) // prompt.ends[-1]
+    read_further = (usage.read or 0) > max(own_entry_tokens, seen_here) * 1.05 + 32
+    evidence = memory.shared_sites.get(site, 0) + (2 if read_further else -1)
+    memory.shared_sites[site] = min(max(evidence, 0), _MOST_SHARING_EVIDENCE)
+    if read_further and placed.tail_offer:
+        placed.tail_offer.reused(in_time=True)
+
+
 def settle(
     memory: Memory,
     placed: Placement,
@@ -143,7 +155,11 @@ def settle(
     read, ends = usage.read or 0, sighting.prompt.ends
     if sighting.closest and sighting.repeated and not read:
         seen.unread_repeats = sighting.closest.unread_repeats + 1
-    miss = Diagnosis(sighting, matches, placed.marks, capability, measured).miss(memory.history)
+    expected = (matches.live and matches.live.entry.tokens) or 0
+    if sighting.new_turns and not sighting.extends_closest and placed.marks:
+        _learn_of_other_workers(memory, placed, usage, expected)
+    shared = bool(memory.shared_sites.get(seen.site))
+    miss = Diagnosis(sighting, matches, placed.marks, capability, measured).miss(memory.history, shared=shared)
     if capability.mode != "breakpoints":
         return miss
     if usage.write is None:
@@ -151,7 +167,6 @@ def settle(
         seen.input = None  # what it left reusable was not measured
         return miss
 
-    expected = (matches.live and matches.live.entry.tokens) or 0
     if placed.body is not None and placed.kept:
         ours = (
             (read + usage.write)
@@ -161,13 +176,6 @@ def settle(
         memory.floor(seen.site, target).record(
             read=min(read, ours), written=max(ours - read, 0), expected=min(expected, ours)
         )
-    if placed.tail_offer and sighting.new_turns and not sighting.extends_closest:
-        ours_to_read = max(
-            expected,
-            (usage.input or 0) * sighting.prompt.bytes_before(max(sighting.known, seen.system_end)) // ends[-1],
-        )
-        if read > ours_to_read * 1.05 + 32:  # another worker wrote this conversation's earlier turns, and we read them
-            placed.tail_offer.reused(in_time=True)
     memory.entries.settle(
         sighting, matches, placed.marks, placed.opened, capability, read=read, write=usage.write, labels=labels
     )

@@ -36,6 +36,8 @@ class Memory:
         self.history = History()
         self.entries = Entries()
         self.reuse = Reuse()
+        self.shared_sites: dict[str, int] = {}
+        """Above zero while a site's calls read what other workers wrote."""
         self._floors: OrderedDict[tuple[str, str], gate.Floor] = OrderedDict()
         self._paused_until: dict[tuple[str, str], float] = {}
 
@@ -125,10 +127,19 @@ def place(
             matches = memory.entries.match(sighting)
             if not declared and mode != "off" and capability.fields:
                 planned, tail_offer = plan_learned(
-                    sighting, matches, memory.reuse, capability, prices, wire.can_mark, limit
+                    sighting,
+                    matches,
+                    memory.reuse,
+                    capability,
+                    prices,
+                    wire.can_mark,
+                    limit,
+                    bool(memory.shared_sites.get(site)),
                 )
             if mode == "apply":
-                floor = memory.floor(site, target).check(_repeats(sighting, matches, planned, learned=not declared))
+                repeats = _repeats(sighting, matches, planned, learned=not declared)
+                patient = not (declared or sighting.resembles_earlier)
+                floor = memory.floor(site, target).check(repeats, patient=patient)
 
     decision = gate.decide(mode, floor, recent_skills)
     strategy, body = strategy_name(capability), None
@@ -182,7 +193,8 @@ def _repeats(sighting: Sighting, matches: Matches, planned: list[Marker], *, lea
     if any(marker.lifetime == "long" for marker in planned):
         repeated = sighting.known
     if learned:  # it weighs each marker's price itself
-        return any(marker.position < repeated for marker in planned)
+        conversation_goes_on = sighting.extends_closest and repeated == sighting.known
+        return conversation_goes_on or any(marker.position < repeated for marker in planned)
     deepest = max((marker.position for marker in planned), default=None)
     return deepest is not None and sighting.prompt.bytes_before(repeated) >= gate.FLOOR * sighting.prompt.ends[deepest]
 

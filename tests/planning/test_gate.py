@@ -62,3 +62,14 @@ def test_skill_churn(telemetry, agent):
     assert rules(telemetry) == ["default", "default", "skill-churn", "skill-churn", "skill-churn", "default"]
     assert [gate["gate.recent_skills"] for gate in telemetry.named("gate")] == [1, 2, 3, 3, 3, 2]
     assert "dropped: the gate is closed: skill-churn" in telemetry.named("markers")[2]["marker.0"]
+
+
+def test_tenants_that_start_together_are_given_time_to_come_back(telemetry, agent):
+    rows = [agent.ask(system=prose(f"tenant {number % 9}", 8000)) for number in range(18)]
+    assert all(row.read for row in rows[9:])
+
+
+def test_wholly_new_prompts_close_the_floor_later(telemetry, agent):
+    for number in range(14):
+        agent.ask(system=prose(number, 8000))
+    assert rules(telemetry) == ["default"] * 10 + ["hit-rate-floor"] * 4

@@ -54,69 +54,92 @@ def _compare(sighting: Sighting, earlier: Seen, history: History) -> Change | No
     prompt, seen = sighting.prompt, sighting.seen
     shorter = min(len(prompt.digests), len(earlier.digests))
     at = next(compress(count(), map(ne, prompt.digests, earlier.digests)), shorter)
-    same_site = earlier.site == seen.site
-
-    if earlier.model != seen.model or earlier.settings != seen.settings:
+    if earlier.model != seen.model:
+        return _same_content(sighting, earlier, causes.MODEL_CHANGED, 0, at)
+    if earlier.settings != seen.settings:
         starts = zip((0, seen.tools_end, seen.system_end), seen.settings, earlier.settings, strict=True)
-        start = 0 if earlier.model != seen.model else next(start for start, new, old in starts if new != old)
-        if at > start:
-            if at <= sighting.known or at < seen.system_end or not (same_site or at == len(earlier.digests)):
-                return None
-            return Change(
-                causes.MODEL_CHANGED if earlier.model != seen.model else causes.SETTINGS_CHANGED, start, earlier, at - 1
-            )
-        if earlier.model != seen.model:
-            return None
-    if at == shorter:
-        return None
+        start = next(start for start, new, old in starts if new != old)
+        if start < at:
+            return _same_content(sighting, earlier, causes.SETTINGS_CHANGED, start, at)
+    return _changed_content(sighting, earlier, at, history) if at < shorter else None
 
+
+def _same_content(sighting: Sighting, earlier: Seen, cause: str, start: int, shared_blocks: int) -> Change | None:
+    seen = sighting.seen
+    if shared_blocks <= sighting.known or shared_blocks < seen.system_end:
+        return None
+    if earlier.site != seen.site and shared_blocks < len(earlier.digests):
+        return None
+    return Change(cause, start, earlier, shared_blocks - 1)
+
+
+def _changed_content(sighting: Sighting, earlier: Seen, at: int, history: History) -> Change | None:
+    prompt, seen = sighting.prompt, sighting.seen
     following = _what_follows(sighting, earlier, at)
-    in_head = at < max(seen.system_end, earlier.system_end)
-    old_sketch, new_sketch = earlier.sketch(at), seen.sketch(at)
-    reordered_keys = old_sketch.any_key_order == new_sketch.any_key_order and not isinstance(prompt.values[at], str)
-    offset = kind = None
-    edited = reordered_keys
-    if in_head and not edited:
+    cause = _cause(sighting, earlier, at, following)
+    edited, offset, kind = cause == causes.KEY_ORDER, None, None
+    if cause in (causes.SYSTEM_CHANGED, causes.TOOLS_CHANGED) and at < max(seen.system_end, earlier.system_end):
         old, new = history.head_text(earlier.digests[at]), history.head_text(prompt.digests[at])
         if old is not None and new is not None:
             offset = _common_prefix(old, new)
             kind = _volatile_kind(old, new, offset)
             edited = _mostly_same(old, new, offset, kind)
-    elif not edited and ASSISTANT in prompt.roles[at + 1 :]:
-        # Messages from one template look alike too, so this counts only once the model has answered it.
-        alike = old_sketch.opening == new_sketch.opening or old_sketch.ending == new_sketch.ending
-        edited = (
-            alike and 0.75 < earlier.size(at) / seen.size(at) < 1.33 and (at == shorter - 1 or bool(following.kept))
-        )
+    elif not edited:
+        edited = _is_edited_message(sighting, earlier, at, following)
 
-    known_variant = sighting.known >= max(seen.system_end, at + 1)
-    if known_variant or not same_site:
-        # It could be another tenant's prompt, or another agent's view of the conversation.
-        if not following.same_conversation or not (same_site or edited):
-            return None
-    elif not (following.same_conversation or following.outweighs_change or edited):
-        carried_over = (
-            seen.system_end < earlier.known < at == sighting.known and ASSISTANT in prompt.roles[earlier.known : at]
-        )
-        if not (carried_over and seen.messages > earlier.messages):
-            return None
-        return Change(causes.HISTORY_REWRITTEN, at, earlier, at - 1)
+    if earlier.site != seen.site:  # another agent may see the same conversation under its own tools and instructions
+        handed_off = cause in (causes.SYSTEM_CHANGED, causes.TOOLS_CHANGED) and not edited
+        meant_the_same = (following.same_conversation and not handed_off) or (edited and kind is not None)
+    elif sighting.known >= max(seen.system_end, at + 1):  # a variant that was sent before, as a tenant's prompt is
+        meant_the_same = following.same_conversation
+    else:
+        meant_the_same = following.same_conversation or following.outweighs_change or edited
+        if not meant_the_same and _goes_on_without_its_end(sighting, earlier, at):
+            return Change(causes.HISTORY_REWRITTEN, at, earlier, at - 1)
+    if not meant_the_same:
+        return None
 
     last_shared = following.kept[-1] if following.same_conversation or following.outweighs_change else at
     if edited and prompt.digests[at + 1 : len(earlier.digests)] == earlier.digests[at + 1 :]:
         last_shared = len(earlier.digests) - 1  # however short, all that follows is the same
-    if reordered_keys:
-        cause = causes.KEY_ORDER
-    elif at < max(seen.tools_end, earlier.tools_end):
-        same_tools = sorted(prompt.digests[: seen.tools_end]) == sorted(earlier.digests[: earlier.tools_end])
-        cause = causes.TOOLS_REORDERED if same_tools else causes.TOOLS_CHANGED
-        return Change(cause, at, earlier, last_shared, path=f"tools[{at}]" if at >= seen.tools_end else "")
-    elif in_head or prompt.roles[at] == SYSTEM:
+    if cause == causes.SYSTEM_CHANGED:
         path = f"system[{at - seen.tools_end}]" if seen.messages_start <= at < earlier.messages_start else ""
-        return Change(causes.SYSTEM_CHANGED, at, earlier, last_shared, offset, kind, path)
-    else:
-        cause = causes.HISTORY_TRIMMED if following.resumes_at_once else causes.HISTORY_REWRITTEN
-    return Change(cause, at, earlier, last_shared)
+        return Change(cause, at, earlier, last_shared, offset, kind, path)
+    return Change(
+        cause, at, earlier, last_shared, path=f"tools[{at}]" if seen.tools_end <= at < earlier.tools_end else ""
+    )
+
+
+def _cause(sighting: Sighting, earlier: Seen, at: int, following: "_Following") -> str:
+    prompt, seen = sighting.prompt, sighting.seen
+    if earlier.sketch(at).any_key_order == seen.sketch(at).any_key_order and not isinstance(prompt.values[at], str):
+        return causes.KEY_ORDER
+    if at < max(seen.tools_end, earlier.tools_end):
+        same_tools = sorted(prompt.digests[: seen.tools_end]) == sorted(earlier.digests[: earlier.tools_end])
+        return causes.TOOLS_REORDERED if same_tools else causes.TOOLS_CHANGED
+    if at < max(seen.system_end, earlier.system_end) or prompt.roles[at] == SYSTEM:
+        return causes.SYSTEM_CHANGED
+    return causes.HISTORY_TRIMMED if following.resumes_at_once else causes.HISTORY_REWRITTEN
+
+
+def _is_edited_message(sighting: Sighting, earlier: Seen, at: int, following: "_Following") -> bool:
+    """Messages from one template look alike too, so this counts only once the model has answered it."""
+    old, new = earlier.sketch(at), sighting.seen.sketch(at)
+    return (
+        (old.opening == new.opening or old.ending == new.ending)
+        and 0.75 < earlier.size(at) / sighting.seen.size(at) < 1.33
+        and (at == len(earlier.digests) - 1 or bool(following.kept))
+        and ASSISTANT in sighting.prompt.roles[at + 1 :]
+    )
+
+
+def _goes_on_without_its_end(sighting: Sighting, earlier: Seen, at: int) -> bool:
+    """This prompt repeats a model turn that the earlier one was first to have, and then has more messages."""
+    return (
+        sighting.seen.system_end < earlier.known < at == sighting.known
+        and ASSISTANT in sighting.prompt.roles[earlier.known : at]
+        and sighting.seen.messages > earlier.messages
+    )
 
 
 class _Following(NamedTuple):
@@ -141,14 +164,16 @@ def _what_follows(sighting: Sighting, earlier: Seen, at: int) -> _Following:
     pairs = set(pairwise(rest))
     has_run = any(pair in pairs for pair in pairwise(old[max(at, earlier.system_end) :]))
     mostly_kept = 2 * len(kept) > len(old) - at - 1
-    goes_on = last >= earlier.system_end and ASSISTANT in prompt.roles[at + rest.index(old[last]) + 1 :]
+    last_now = at + rest.index(old[last])
+    goes_on = last >= earlier.system_end and ASSISTANT in prompt.roles[last_now + 1 :]
+    telling = has_run or (kept_bytes >= _TELLING_BYTES and prompt.roles[last_now] != ASSISTANT)  # replies can be canned
     resumes = rest[0] in old[at + 1 :] and old[at] not in rest[:2]
     if resumes and len(rest) > 1 and rest[0] != old[-1]:
         resumes = (rest[0], rest[1]) in pairwise(old[at + 1 :])
     return _Following(
         kept,
         same_conversation=(goes_on and (has_run or mostly_kept)) or (resumes and has_run),
-        outweighs_change=kept_bytes >= changed_bytes and (kept_bytes >= _TELLING_BYTES or has_run),
+        outweighs_change=kept_bytes >= changed_bytes and telling,
         resumes_at_once=resumes,
     )
 

@@ -47,10 +47,11 @@ class Diagnosis:
         self.measured = measured
         self.read, self.input = measured.usage.read or 0, measured.usage.input or 0
 
-    def miss(self, history: History) -> Miss | None:
+    def miss(self, history: History, *, shared: bool) -> Miss | None:
+        """`shared` says that other workers serve this site's conversations too."""
         if self.input - self.read <= _NOISE_TOKENS:
             return None
-        found = self._changed(history) if self.sighting.relatives else None
+        found = self._changed(history, shared) if self.sighting.relatives else None
         if found is None and self.sighting.known:
             if self.capability.mode != "breakpoints":
                 found = self._unread_prefix()
@@ -77,7 +78,7 @@ class Diagnosis:
         step = self.capability.rounding_tokens
         return tokens - tokens % step if step else tokens
 
-    def _changed(self, history: History) -> Miss | None:
+    def _changed(self, history: History, shared: bool) -> Miss | None:
         now = self.sighting.seen.time
         candidates = [
             earlier
@@ -85,9 +86,13 @@ class Diagnosis:
             if earlier.input and earlier.input > self.read + _NOISE_TOKENS and earlier.expires > now
         ]
         for change in find_changes(self.sighting, history, candidates)[:1]:
+            if shared and change.cause == causes.HISTORY_REWRITTEN and change.position == change.earlier.system_end:
+                return None  # another opening message: a conversation from another worker, with canned turns
             reusable, exact = self._reusable(change)
             lost = min(self._rounded(reusable), self.input) - self.read
-            if lost > _NOISE_TOKENS + (0 if exact else _ESTIMATE_ERROR * reusable):
+            # What was read is counted, so only the rest is in doubt, unless the read may end inside the changed block.
+            counted = self.read if self.matches.live or change.last_shared > change.position else 0
+            if lost > _NOISE_TOKENS + (0 if exact else _ESTIMATE_ERROR * (reusable - counted) + counted / 50):
                 return Miss(
                     change.cause, change.position, lost, path=change.path, offset=change.offset, kind=change.kind
                 )

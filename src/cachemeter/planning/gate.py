@@ -14,7 +14,8 @@ CHURN_ITERATIONS = 5
 
 _WINDOW_CALLS = 10
 _QUIET_CALLS = 4  # with no repeated prefix, before the floor believes that there will be none
-_HOLD_CALLS = 8  # closed, when the prefix repeats and the provider still does not read it
+_PATIENT_QUIET_CALLS = 11
+_HOLD_CALLS, _LONGEST_HOLD_CALLS = 8, 64  # closed, when the prefix repeats and the provider still does not read it
 
 
 class FloorReading(NamedTuple):
@@ -54,7 +55,7 @@ class Floor:
     def __init__(self) -> None:
         self._window: deque[tuple[int, int, int]] = deque(maxlen=_WINDOW_CALLS)
         self._closed = False
-        self._hold = 0
+        self._hold, self._next_hold = 0, _HOLD_CALLS
         self._calls_since_repeat = 0
 
     def record(self, *, read: int, written: int, expected: int) -> None:
@@ -62,7 +63,8 @@ class Floor:
         if read + written:
             self._window.append((read, read + written, expected))
 
-    def check(self, prefix_repeats: bool) -> FloorReading:
+    def check(self, prefix_repeats: bool, *, patient: bool) -> FloorReading:
+        """`patient` is for a prompt unlike any before it, which may be one of many that have yet to come back."""
         self._calls_since_repeat = 0 if prefix_repeats else self._calls_since_repeat + 1
         if not self._window:
             return FloorReading(prefix_repeats=prefix_repeats)
@@ -75,6 +77,10 @@ class Floor:
                 self._window.clear()
         elif calls >= FLOOR_AFTER_CALLS and read < FLOOR * total:
             provider_ignores_repeats = expected - read >= FLOOR * total
-            self._closed = provider_ignores_repeats or self._calls_since_repeat >= _QUIET_CALLS
-            self._hold = _HOLD_CALLS if provider_ignores_repeats else 0
+            quiet_calls = _PATIENT_QUIET_CALLS if patient else _QUIET_CALLS
+            self._closed = provider_ignores_repeats or self._calls_since_repeat >= quiet_calls
+            self._hold = self._next_hold if provider_ignores_repeats else 0
+            self._next_hold = min(2 * self._hold, _LONGEST_HOLD_CALLS) or self._next_hold
+        elif calls >= FLOOR_AFTER_CALLS:
+            self._next_hold = _HOLD_CALLS
         return FloorReading(self._closed, read / total, calls, prefix_repeats)

@@ -24,6 +24,7 @@ _PRIOR_ABANDONED = 0.15  # the part of a prompt that its predecessor did not car
 _PRIOR_SYSTEM_AT_LEAST = 0.35
 
 _DEEPEST_LEARNED_TURN = 24
+_PATIENCE, _PATIENCE_NEW_HEAD = 2, 6  # calls: conversations and tenants often start together, before any comes back
 _FEWEST_BYTES_PER_TOKEN = 2.5  # a marker below the minimum costs nothing, so err towards marking
 
 _REPEATED, _TAIL, _SYSTEM, _CARRIED = "repeated prefix", "conversation tail", "system prompt", "carried-over history"
@@ -38,7 +39,7 @@ class Multipliers(NamedTuple):
     """`None` when the long lifetime is not to be used."""
 
 
-def _context(sighting: Sighting) -> str:
+def _context(sighting: Sighting, shared: bool) -> str:
     head, closest = sighting.prompt.system_end, sighting.closest
     if not sighting.new_turns:
         return ASKS if sighting.known > head else OPENS
@@ -47,7 +48,7 @@ def _context(sighting: Sighting) -> str:
     if closest and sighting.known > max(head, closest.known):
         return FORKS
     moved = next((other for other in sighting.relatives if other.digests[-1] in sighting.prompt.digests), None)
-    if moved is None:
+    if moved is None or shared:  # among several workers, that is more likely another conversation's canned turn
         return JOINS
     return BREAKS_AGAIN if moved.context in (BREAKS, BREAKS_AGAIN) else BREAKS
 
@@ -99,8 +100,12 @@ def plan_learned(
     prices: Multipliers,
     can_mark: CanMark,
     limit: int,
+    shared: bool,
 ) -> tuple[list[Marker], Offer | None]:
-    """The markers, and the offer made for the tail. `limit` is how many leading blocks may be marked."""
+    """The markers, and the offer made for the tail.
+
+    `limit` is how many leading blocks may be marked. `shared` says that other workers serve this site's conversations.
+    """
     prompt, seen, known, live = sighting.prompt, sighting.seen, sighting.known, matches.live
     smallest = (capability.minimum_tokens or 0) * _FEWEST_BYTES_PER_TOKEN
     if prompt.ends[-1] < smallest:
@@ -111,14 +116,17 @@ def plan_learned(
     paused = site_was_idle or known > max(sighting.repeated, prompt.system_end - 1)
     pace = site.pace if paused else 1
     site.note_call(seen.time, paused=paused)
-    context = seen.context = _context(sighting)
+    context = seen.context = _context(sighting, shared)
     cached = live.position if live else -1
 
+    # An offer counts as unused only once its reuse is overdue, going by how long this call's own repeat took.
+    after_a_round = seen.number + 2 * (seen.number - sighting.closest.number) + 2 if sighting.closest else None
     due, turn = None, 0
-    if context == FOLLOWS and sighting.closest:
-        # Conversations of one length all end together, so each turn has its own rate and is given time.
-        due = seen.number + 2 * (seen.number - sighting.closest.number) + 2
-        turn = 0 if paused else min(seen.messages // 2, _DEEPEST_LEARNED_TURN)
+    if context == FOLLOWS:
+        # Conversations of one length all end together, so each turn has its own rate.
+        due, turn = after_a_round, 0 if paused else min(seen.messages // 2, _DEEPEST_LEARNED_TURN)
+    elif context == OPENS and not sighting.resembles_earlier:
+        due = seen.number + (_PATIENCE_NEW_HEAD if known < prompt.system_end else _PATIENCE)
 
     options: dict[int, tuple[str, float, float]] = {}
     tail_offer = None
@@ -140,7 +148,7 @@ def plan_learned(
         options[position] = name, *rate.chances()
         if name != _TAIL or turn < _DEEPEST_LEARNED_TURN:
             offer = Offer(rate, weight, seen.time)
-            reuse.offer(site, sighting.chain[position], offer, due)
+            reuse.offer(site, sighting.chain[position], offer, after_a_round if name == _REPEATED else due)
             tail_offer = offer if name == _TAIL else tail_offer
     if live and cached < limit:
         options.setdefault(cached, (_REPEATED, -1, -1))

@@ -3,13 +3,15 @@
 Every prompt counts, marked or not, because fingerprints show reuse either way. Callers hold the state lock.
 """
 
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from collections.abc import Hashable
+from heapq import heappop, heappush
 
 from ..history import Sighting
 
 MAX_OFFERS = 8_000
 MAX_SITES = 400
+_MAX_UNDECIDED = 64
 
 _MEMORY = 0.8  # the share of the evidence that each new offer keeps
 _FIRST_PACE = 0.35
@@ -66,7 +68,7 @@ class SiteReuse:
 
     def __init__(self, now: float) -> None:
         self.rates: dict[Hashable, Rate] = {}
-        self.undecided: deque[tuple[int, Offer]] = deque(maxlen=256)
+        self.undecided: list[tuple[int, int, Offer]] = []  # a heap, by the call number at which each is due
         self.last_call = now
         self.pace = _FIRST_PACE
         """The share of recent calls that came within the lifetime of what they repeat."""
@@ -94,16 +96,16 @@ class Reuse:
             if len(self._sites) > MAX_SITES:
                 self._sites.popitem(last=False)
         waiting = site.undecided
-        while waiting and (waiting[0][0] <= seen.number or waiting[0][1].time < seen.time - lifetime):
-            waiting.popleft()[1].count()
+        while waiting and (waiting[0][0] <= seen.number or waiting[0][2].time < seen.time - lifetime):
+            heappop(waiting)[2].count()
         return site
 
     def offer(self, site: SiteReuse, key: int, offer: Offer, due: int | None) -> None:
         """It counts against its rate at once, or from call number `due` when reuse is expected to take that long."""
         if due is None:
             offer.count()
-        else:
-            site.undecided.append((due, offer))
+        elif len(site.undecided) < _MAX_UNDECIDED:
+            heappush(site.undecided, (due, id(offer), offer))
         self._offers[key] = offer
         if len(self._offers) > MAX_OFFERS:
             self._offers.popitem(last=False)
