@@ -35,7 +35,11 @@ _on_patched: Callable[[], None] | None = None
 
 def wrap(owner: Any, name: str, wrapper: Wrapper) -> None:
     """Raises `KeyError` when `owner` itself has no such attribute."""
-    wrapped = wrapt.FunctionWrapper(vars(owner)[name], wrapper)
+    replace(owner, name, wrapt.FunctionWrapper(vars(owner)[name], wrapper))
+
+
+def replace(owner: Any, name: str, wrapped: Any) -> None:
+    """`wrapped.__wrapped__` is what `unpatch_all` puts back."""
     setattr(owner, name, wrapped)
     _wraps.append((owner, name, wrapped))
 

@@ -1,6 +1,7 @@
 """The patch that anthropic and openai share, since one generator made both of their clients."""
 
 import copy
+import functools
 import inspect
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,7 +14,8 @@ from cachemeter.prompt import Json
 from cachemeter.wires.base import Wire
 
 from . import http_body
-from .patching import wrap
+from .http_body import TAP
+from .patching import replace, wrap
 
 
 def _base_url(client: Any) -> str:
@@ -68,7 +70,7 @@ class _Request:
 
 def _end_with_events(stream: Any) -> None:
     """SDKs built on httpx can leave the response open when a stream breaks, so its close would never be seen."""
-    tap, events = getattr(stream.response, http_body.TAP, None), getattr(stream, "_iterator", None)
+    tap, events = getattr(stream.response, TAP, None), getattr(stream, "_iterator", None)
     if tap and events and type(stream.response).__module__ == "httpx":
         stream._iterator = _ending(events, tap) if isinstance(events, Iterator) else _ending_async(events, tap)
 
@@ -122,14 +124,22 @@ def _apart_from_any_call() -> Iterator[None]:
             sending.set(outer)
 
 
-def _on_data(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    """The SDK has decoded a body or an event. Reading it here spares a second decoding."""
-    tap = getattr(kwargs.get("response"), http_body.TAP, None)
-    if tap is not None:
-        tap.feed(kwargs.get("data"))
-    elif (call := sending.get()) is not None:
-        call.feed_body(kwargs.get("data"))
-    return wrapped(*args, **kwargs)
+def _reading_data(original: Any) -> Any:
+    """The SDK has decoded a body or an event, and reading it there spares a second decoding.
+
+    A plain function, because it runs for every chunk, where wrapt's wrapper would double our cost.
+    """
+
+    @functools.wraps(original)
+    def process_response_data(*args: Any, **kwargs: Any) -> Any:
+        tap = getattr(kwargs.get("response"), TAP, None)
+        if tap is not None:
+            tap.feed(kwargs.get("data"))
+        elif (call := sending.get()) is not None:
+            call.feed_body(kwargs.get("data"))
+        return original(*args, **kwargs)
+
+    return process_response_data
 
 
 def patch_clients(base_client: Any, methods: tuple[str, ...], wires: Mapping[str, Wire]) -> None:
@@ -161,7 +171,8 @@ def patch_clients(base_client: Any, methods: tuple[str, ...], wires: Mapping[str
             layers = list(_layers(vars(owner).get(name)))
             if layers and layers[-1] is original and not any(map(_is_ours, layers)):
                 wrap(owner, name, wrapper)
-    wrap(base_client.BaseClient, "_process_response_data", _on_data)
+    base = base_client.BaseClient
+    replace(base, "_process_response_data", _reading_data(vars(base)["_process_response_data"]))
 
 
 def _with_subclasses(cls: type) -> set[type]:

@@ -221,10 +221,11 @@ class Call:
         """A decoded response body, or one event of a stream."""
         try:
             if type(event) is dict:
-                known_id = self.reading.id
-                self._wire.read_event(self.reading, event)
-                if known_id is None and isinstance(self.reading.id, str):
-                    other_spans.response_ids.remember(self.reading.id, names.SCOPE)
+                reading = self.reading
+                known_id = reading.id
+                self._wire.read_event(reading, event)
+                if known_id is None and type(reading.id) is str:
+                    other_spans.response_ids.remember(reading.id, names.SCOPE)
         except Exception as error:
             self._fault = True
             report_fault("reading a response", error)
@@ -309,7 +310,7 @@ class Call:
                         self._note_response()
                         miss = settle(state.memory, placed, target, measured, labels, diagnose=not undiagnosed)
                         if miss and not miss.path:
-                            miss = miss._replace(path=self._wire.path(placed.sighting.prompt, miss.position))
+                            miss.path = self._wire.path(placed.sighting.prompt, miss.position)
                 for written_by, tokens in state.memory.entries.expired_unread(self._time):
                     if counters:
                         counters.add_unread(written_by, tokens)

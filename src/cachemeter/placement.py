@@ -145,10 +145,9 @@ def place(
     strategy, body = strategy_name(capability), None
     kept: list[Marker] = []
     if planned or options.strategy:
-        far_from_cache = len(prompt.values) - (matches.live.position if matches.live else 0) >= (
-            capability.lookback or 0
-        )
-        if far_from_cache and (bridge := bridge_wide_turn(planned, prompt, capability)) and bridge.position < limit:
+        # The learned planner marks a known prefix itself, so only a long run of new blocks can need a bridge.
+        may_be_wide = declared or len(prompt.values) - sighting.known + 1 >= (capability.lookback or 0)
+        if may_be_wide and (bridge := bridge_wide_turn(planned, prompt, capability)) and bridge.position < limit:
             planned = [*planned, bridge]
         if decision.branch == gate.NO_MARKERS:
             dropped += [(marker, f"the gate is closed: {decision.rule}") for marker in planned]

@@ -35,7 +35,7 @@ class SiteFinder:
 
     def find(self) -> str | None:
         """The nearest application frame, or failing that the nearest one of an installed package that we don't know."""
-        frame: FrameType | None = sys._getframe(2)
+        frame: FrameType | None = sys._getframe(3)
         installed, verdicts = None, self._verdicts
         for _ in range(_MAX_FRAMES):
             if frame is None:

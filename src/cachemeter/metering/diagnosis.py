@@ -1,6 +1,6 @@
 """A miss: measured reads that fall short of what earlier calls made reusable, with its cause and price."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from ..capabilities import Capability
 from ..entries import Found, Matches
@@ -18,7 +18,10 @@ _ESTIMATE_ERROR = 0.15  # of tokens worked out from bytes
 _UNREAD_REPEATS = 2
 
 
-class Miss(NamedTuple):
+@dataclass(slots=True)
+class Miss:
+    """Filled in as the call ends, and not changed after that."""
+
     cause: str
     position: int
     tokens: int
@@ -210,12 +213,12 @@ class Diagnosis:
         write_dollars = measured.spent - self.read * rates.read - (measured.fresh or 0) * rates.input
         rewritten = min(miss.tokens, write)
         paid = (write_dollars * rewritten / write if write else 0) + (miss.tokens - rewritten) * rates.input
-        lost = max(paid - miss.tokens * rates.read, 0.0)
-        if miss.cause != causes.NOT_MARKED:
-            return miss._replace(lost_usd=lost)
-        newly_written = (measured.fresh or 0) - (miss.tokens - rewritten) if self.sighting.extends_closest else 0
-        premium = max(newly_written, 0) * ((rates.write or rates.input) - rates.input)
-        return miss._replace(lost_usd=lost, apply_saves_usd=max(lost - premium, 0.0))
+        miss.lost_usd = max(paid - miss.tokens * rates.read, 0.0)
+        if miss.cause == causes.NOT_MARKED:
+            newly_written = (measured.fresh or 0) - (miss.tokens - rewritten) if self.sighting.extends_closest else 0
+            premium = max(newly_written, 0) * ((rates.write or rates.input) - rates.input)
+            miss.apply_saves_usd = max(miss.lost_usd - premium, 0.0)
+        return miss
 
 
 def _estimate(earlier: Seen, position: int) -> int:

@@ -61,6 +61,7 @@ class CacheRecorder(SpanProcessor):
         self._ledger = Ledger()
         self._listening = True
         self._just_metered: object = None
+        self._own_scope: object = object()  # most spans that a recorder sees are ours, so they are passed over first
         self._sources = CappedLabels(MAX_MODELS)
         self.providers: Providers | None = None
         self._model_labels = CappedLabels(MAX_MODELS)
@@ -90,8 +91,12 @@ class CacheRecorder(SpanProcessor):
         return self.site_labels[str(name or "unknown")]
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        if span.instrumentation_scope is self._own_scope or not self._listening:
+            return
         try:
-            if self._listening and (scope := other_spans.scope_of(span)) != names.SCOPE:
+            if (scope := other_spans.scope_of(span)) == names.SCOPE:
+                self._own_scope = span.instrumentation_scope
+            else:
                 key = other_spans.span_id(span)
                 _verdicts.pop(key, None)  # ids repeat under a seeded generator
                 other_spans.track(span, key, scope)
@@ -99,13 +104,13 @@ class CacheRecorder(SpanProcessor):
             report_fault("tracking a span", error)
 
     def _on_ending(self, span: Span) -> None:
-        if not STATE.held_here():
+        if span.instrumentation_scope is not self._own_scope and not STATE.held_here():
             self._meter(span)
             self._just_metered = span.context
 
     def on_end(self, span: ReadableSpan) -> None:
         """SDKs before 1.40 never call `_on_ending`."""
-        if span.context is self._just_metered:
+        if span.instrumentation_scope is self._own_scope or span.context is self._just_metered:
             return
         if STATE.held_here():  # ended by the garbage collector
             STATE.defer(lambda: self._meter(span))
