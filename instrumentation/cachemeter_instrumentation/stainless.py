@@ -127,18 +127,20 @@ def _apart_from_any_call() -> Iterator[None]:
 def _reading_data(original: Any) -> Any:
     """The SDK has decoded a body or an event, and reading it there spares a second decoding.
 
-    A plain function, because it runs for every chunk, where wrapt's wrapper would double our cost.
+    A plain function with plain arguments, because it runs for every chunk, where a general wrapper doubles our cost.
     """
 
     @functools.wraps(original)
-    def process_response_data(*args: Any, **kwargs: Any) -> Any:
-        tap = getattr(kwargs.get("response"), TAP, None)
+    def process_response_data(client: Any, *, data: Any, cast_to: Any, response: Any) -> Any:
+        tap = getattr(response, TAP, None)
         if tap is not None:
-            tap.feed(kwargs.get("data"))
+            tap.feed(data)
         elif (call := sending.get()) is not None:
-            call.feed_body(kwargs.get("data"))
-        return original(*args, **kwargs)
+            call.feed_body(data)
+        return original(client, data=data, cast_to=cast_to, response=response)
 
+    if list(inspect.signature(original).parameters)[1:] != ["data", "cast_to", "response"]:
+        raise TypeError("_process_response_data takes other arguments")
     return process_response_data
 
 
