@@ -59,9 +59,13 @@ class AnthropicWire(PartsWire):
             if type(content) is not list:
                 add_content(prompt, role, content)
                 continue
+            # Plain texts and tool calls are most blocks, and a function call for each would double this loop's time.
             for part in content:
-                if len(part) == 2 and "text" in part:  # most are, and a call for each would double this loop's time
+                if len(part) == 2 and "text" in part:
                     values.append(part["text"])
+                    roles.append(role)
+                elif "input" in part and CACHE_CONTROL not in part:
+                    values.append(part)
                     roles.append(role)
                 else:
                     add_part(prompt, role, part)

@@ -74,18 +74,17 @@ def add_content(prompt: Prompt, role: int, content: object) -> None:
 
 
 def add_part(prompt: Prompt, role: int, part: Any) -> None:
-    if len(part) > 2:
-        if type(part.get("content")) is list or "source" in part:
-            part = _without_inner_markers(prompt, part)
-        if CACHE_CONTROL in part or BREAKPOINT in part:
-            part = unmarked(prompt, part)
-        if "tool_use_id" in part and type(text := part.get("content")) is str and text:
-            prompt.values.append(text)
-            prompt.roles.append(result_role((part["tool_use_id"], not part.get("is_error"))))
-            return
-    elif "source" in part:
+    content = part.get("content")
+    if type(content) is list or "source" in part:
         part = _without_inner_markers(prompt, part)
-    prompt.values.append(part["text"] if len(part) == 2 and "text" in part else part)
+        content = part.get("content")
+    if CACHE_CONTROL in part or BREAKPOINT in part:
+        part = unmarked(prompt, part)
+    if content and type(content) is str and "tool_use_id" in part:
+        part, role = content, result_role((part["tool_use_id"], not part.get("is_error")))
+    elif len(part) == 2 and "text" in part:
+        part = part["text"]
+    prompt.values.append(part)
     prompt.roles.append(role)
 
 
