@@ -4,7 +4,7 @@ bench-placement: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.placement --report
 
 bench-misses: $(VENV)/.dev
-	$(BIN)/python -m benchmarks.misses --report
+	$(BIN)/python -m benchmarks.misses --seeds 201 202 203 204 205
 
 bench-scale: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.scale

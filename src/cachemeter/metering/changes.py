@@ -87,8 +87,9 @@ def _changed_content(sighting: Sighting, earlier: Seen, at: int, history: Histor
     elif not edited:
         edited = _is_edited_message(sighting, earlier, at, following)
 
-    if earlier.site != seen.site:  # another agent may see the same conversation under its own tools and instructions
-        handed_off = cause in (causes.SYSTEM_CHANGED, causes.TOOLS_CHANGED) and not edited
+    if earlier.site != seen.site:  # another agent may see the same conversation under its own instructions
+        old_system, new_system = (each.digests[each.tools_end : each.system_end] for each in (earlier, seen))
+        handed_off = old_system != new_system and not edited
         meant_the_same = (following.same_conversation and not handed_off) or (edited and kind is not None)
     elif sighting.known >= max(seen.system_end, at + 1):  # a variant that was sent before, as a tenant's prompt is
         meant_the_same = following.same_conversation

@@ -124,7 +124,11 @@ class Diagnosis:
         lost = tokens - self.read
         if lost <= _NOISE_TOKENS or tokens > self.input:
             return None
-        if not counted and (lost < 2 * _ESTIMATE_ERROR * tokens or not self._surely_above_minimum(tokens)):
+        live = self.matches.live
+        stopped_short = live and live is not found and 0 < self.read <= (live.entry.tokens or 0) + _NOISE_TOKENS
+        if not (counted or stopped_short) and (
+            lost < 2 * _ESTIMATE_ERROR * tokens or not self._surely_above_minimum(tokens)
+        ):
             return None
         now = self.sighting.seen.time
         reach = min((mark - position for mark in self.marks if mark >= position), default=None)
