@@ -15,6 +15,7 @@ from . import attributes, names
 from .attributes import Attributes
 
 _OVERHANG_NS = 5_000_000
+_ROUNDING_NS = 2_000  # backends round starts and durations to microseconds
 
 
 def _put(span: Any, given: Attributes) -> None:
@@ -60,7 +61,8 @@ class CallSpans:
         self._later: Attributes = {names.SITE: site}
         inside = trace.set_span_in_context(span)
         if covered:
-            self._parent = trace.get_current_span()
+            parent = trace.get_current_span()
+            self._parent = parent if parent.is_recording() else None
         else:
             self._later[names.SERVER_ADDRESS] = target.host
             if target.port:
@@ -97,4 +99,5 @@ class CallSpans:
         finally:
             # A covering span that has only just ended would make ours overhang it, which Jaeger flags as clock skew.
             parent_end = getattr(self._parent, "end_time", None)
-            self.span.end(parent_end if parent_end and time.time_ns() - parent_end < _OVERHANG_NS else None)
+            overhangs = parent_end and time.time_ns() - parent_end < _OVERHANG_NS
+            self.span.end(parent_end - _ROUNDING_NS if parent_end and overhangs else None)
