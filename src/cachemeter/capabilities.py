@@ -1,12 +1,10 @@
-"""How each model's prompt cache works. The facts are as of `FACTS_DATE`."""
+"""How each model's prompt cache works. The facts are as of 2027-01-02."""
 
 import re
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from .prompt import Field
-
-FACTS_DATE = "2027-01-02"
 
 CacheMode = Literal["breakpoints", "automatic", "none", "unknown"]
 

@@ -46,7 +46,9 @@ SDKS = {
     "google.genai._gaos.basesdk": Sdk(
         "google-genai interactions", "google.genai", probes.google_interactions, "background results"
     ),
-    "litellm": Sdk("litellm", "litellm", probes.litellm, "batches, WebSockets"),
+    "litellm": Sdk(
+        "litellm", "litellm", probes.litellm, "batches, WebSockets, litellm.anthropic.messages, passthrough"
+    ),
 }
 _UNPATCHED_CLIENTS = (
     "azure-ai-inference", "cohere", "google-cloud-aiplatform", "google-generativeai", "groq", "mistralai", "ollama",
