@@ -270,7 +270,7 @@ def test_every_wire_takes_arbitrary_json(telemetry, caplog, wire):
 )
 def test_a_stream_cut_at_any_byte(telemetry, caplog, events, raw):
     whole, kind = b"".join(sse(*events)), events[0].get("type", "chat")
-    cuts = [*range(0, len(whole), 11), len(whole) - 2, len(whole) - 1, len(whole)]
+    cuts = range(len(whole) + 1)
     chunks = []
     transport = streaming(chunks)
     if kind == "message_start":
