@@ -51,9 +51,7 @@ class Call:
     _placement: Placement | None = None
     _skipped: str | None = None
     _fault = False
-    _responded = False
     finished = False
-    source = "sdk"
 
     @staticmethod
     def begin(
@@ -211,7 +209,6 @@ class Call:
             report_fault("setting up metrics", error)
 
     def _note_response(self) -> None:
-        self._responded = True
         if self._placement:
             self._placement.sighting.seen.responded = True
             for entry in self._placement.opened.values():
@@ -304,7 +301,7 @@ class Call:
             try:
                 if placed:
                     markers = placed.marker_counts()
-                    if failed and not self._responded and measured.usage.input is None:
+                    if failed and not placed.sighting.seen.responded and measured.usage.input is None:
                         withdraw(state.memory, placed)
                     else:
                         self._note_response()
@@ -318,7 +315,9 @@ class Call:
                 miss, undiagnosed = None, reasons.INTERNAL_ERROR
                 report_fault("diagnosing a call", fault)
             decision = self._decision[:3]
-            record = make_record((*labels, self.source), decision, measured, miss, undiagnosed, markers, self._time)
+            record = make_record(
+                (*labels, names.PATCHED_SOURCE), decision, measured, miss, undiagnosed, markers, self._time
+            )
             record_everywhere(record)
             if counters:
                 counters.tally.add(record)

@@ -188,6 +188,10 @@ class Prompt:
         index = bisect_right(self.message_starts, position) - 1
         return "messages", index, position - self.message_starts[index]
 
+    def marker_at(self, position: int, lifetime: Lifetime, reason: str, worth: float = 0) -> Marker:
+        field, index, _ = self.place(position)
+        return Marker(field, index, lifetime, reason, position, worth)
+
     def last_block(self, field: Field, index: int) -> int | None:
         if field == "tools":
             return index if 0 <= index < self.tools_end else None

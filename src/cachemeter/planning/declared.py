@@ -150,8 +150,7 @@ def plan_declared(prompt: Prompt, declared: Declarations, context: PolicyContext
             cut, blocker = (position, end) if _text(prompt, position)[end:].strip() else None, volatile_tool
         else:
             position, blocker = prompt.system_end + marker.index, volatile_tool or volatile_system
-        field, index, _ = prompt.place(position)
-        marker = marker._replace(field=field, index=index, position=position)
+        marker = prompt.marker_at(position, marker.lifetime, marker.reason)
         if blocker:
             unreadable.append((marker, f"it follows {blocker.label}, which is volatile, so nothing could read it"))
         else:

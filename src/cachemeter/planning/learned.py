@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..capabilities import Capability
 from ..entries import Matches
 from ..history import Sighting
-from ..prompt import Lifetime, Marker, Prompt
+from ..prompt import Marker
 from .reuse import Offer, Rate, Reuse
 from .strategies import CanMark, nearest_markable
 
@@ -85,11 +85,6 @@ def _gain(chance: float, read: float, write: float) -> float:
     """Expected saving per token written. A reader is spared the base price, and the premium if it would write."""
     premium = write - 1
     return chance * (1 - read + chance * premium) - premium
-
-
-def _marker(prompt: Prompt, position: int, lifetime: Lifetime, reason: str, worth: float) -> Marker:
-    field, index, _ = prompt.place(position)
-    return Marker(field, index, lifetime, reason, position, worth)
 
 
 def plan_learned(
@@ -180,5 +175,5 @@ def plan_learned(
             reason = (
                 f"{name}: {round(100 * (chance_long if long else chance))}% chance that it is read again at this site"
             )
-        markers.append(_marker(prompt, position, "long" if long else "short", reason, worth if markers else 2**61))
+        markers.append(prompt.marker_at(position, "long" if long else "short", reason, worth if markers else 2**61))
     return markers, tail_offer

@@ -87,8 +87,7 @@ def select(markers: Sequence[Marker], prompt: Prompt, capability: Capability, ca
 
 
 def at_block(prompt: Prompt, marker: Marker, position: int) -> Marker:
-    field, index, _ = prompt.place(position)
-    return Marker(field, index, marker.lifetime, marker.reason, position, marker.worth)
+    return prompt.marker_at(position, marker.lifetime, marker.reason, marker.worth)
 
 
 def nearest_markable(prompt: Prompt, position: int, can_mark: CanMark) -> int | None:
@@ -109,7 +108,7 @@ def bridge_wide_turn(markers: Sequence[Marker], prompt: Prompt, capability: Capa
     if not beyond or min(beyond) < capability.lookback:
         return None
     reason = f"previous tail, {min(beyond)} blocks back: beyond the provider's lookback of {capability.lookback}"
-    return at_block(prompt, Marker("messages", 0, "short", reason, worth=2**60), previous)
+    return prompt.marker_at(previous, "short", reason, worth=2**60)
 
 
 def _in_legal_order(kept: list[Marker], prompt: Prompt, capability: Capability) -> list[Marker]:

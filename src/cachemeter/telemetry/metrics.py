@@ -102,7 +102,10 @@ class Counters:
             totals = self.tally.totals() if name != UNREAD_TOKENS else []
         series: dict[Labels, float] = {}
         if name == UNREAD_TOKENS:
-            series = {tuple(zip(Group._fields[:4], (*labels, "sdk"), strict=True)): tokens for labels, tokens in unread}
+            series = {
+                tuple(zip(Group._fields[:4], (*labels, names.PATCHED_SOURCE), strict=True)): tokens
+                for labels, tokens in unread
+            }
         for group, sums in totals:
             for counter, labels, value in _points(group, sums):
                 if counter == name:
