@@ -1,10 +1,11 @@
 """The report that users hold: a summary that can render itself."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..model.claim import Known, NotApplicable, Unknown
+from ..model.forecast import Forecast
 from .summary import Skipped, Summary, summarise
 from .tally import Snapshot
 
@@ -14,6 +15,9 @@ _STATES = {Known: "known", Unknown: "unknown", NotApplicable: "not-applicable"}
 @dataclass(frozen=True)
 class Report(Summary):
     """A frozen snapshot. The renderers are imported when they are used, since most processes never print one."""
+
+    forecasts: tuple[Forecast, ...] = field(default=(), compare=False)
+    """What each change would save at each site, the largest saving first. Only a report from records has them."""
 
     def __str__(self) -> str:
         from .text import render
@@ -50,5 +54,6 @@ def build_report(
     skipped: tuple[Skipped, ...] = (),
     histories: int = 1,
     is_recorded: bool = False,
+    forecasts: tuple[Forecast, ...] = (),
 ) -> Report:
-    return Report(**vars(summarise(ledger, never_found, skipped, histories, is_recorded)))
+    return Report(**vars(summarise(ledger, never_found, skipped, histories, is_recorded)), forecasts=forecasts)
