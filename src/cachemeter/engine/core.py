@@ -110,9 +110,11 @@ class Engine:
                 self._cache.cancel(visit)
                 self.history.conclude(visit.prompt, remembered, aftermath)
         unread = self._cache.expired_unread(flight.time)
+        predecessor = visit.prompt.predecessor if visit else None
         return Result(
-            request, outcome, flight.time, verdict.miss, verdict.undiagnosed, unread, verdict.long_lifetime_saves
-        )
+            request, outcome, flight.time, verdict.miss, verdict.undiagnosed, unread, verdict.long_lifetime_saves,
+            remembered.number if remembered else None, predecessor.call.number if predecessor else None,
+        )  # fmt: skip
 
     def _without_our_markers(self, visit: Visit) -> Visit:
         self._cache.cancel(visit)

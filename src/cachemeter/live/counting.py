@@ -21,7 +21,7 @@ def count(result: Result, ledgers: Iterable[Ledger], turns: tuple[Turn, ...], co
     if counters:
         counters.tally.add(line)
     for ledger in *ledgers, *ledgers_of(turns):
-        ledger.add(line)
+        ledger.add(line, result)
     count_input(turns, line.amounts.input)
 
 

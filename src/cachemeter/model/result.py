@@ -95,6 +95,9 @@ class Result(NamedTuple):
     unread_writes: tuple[UnreadWrite, ...] = ()
     long_lifetime_saves_usd: float | None = None
     """What this call would have saved had its site used the long lifetime. It is negative on most calls."""
+    number: int | None = None
+    continues: int | None = None
+    """The engine's numbers for the call, and for the earlier call of the same conversation."""
 
     @property
     def marker_counts(self) -> MarkerCounts:

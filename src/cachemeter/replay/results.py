@@ -65,5 +65,5 @@ def report_on(
             if result.outcome.not_counted:
                 ledger.note_not_counted(result.outcome.not_counted)
             else:
-                ledger.add(line_of(result))
+                ledger.add(line_of(result), result)
     return build_report(ledger.snapshot(), skipped=omissions.summary(), histories=max(len(keys), 1), is_recorded=True)

@@ -6,6 +6,9 @@ from typing import Any
 
 from ..model.claim import Known, NotApplicable, Unknown
 from ..model.forecast import Forecast
+from . import periods as over_time
+from .periods import Period, Release
+from .pictures import Picture, pictures
 from .summary import Skipped, Summary, summarise
 from .tally import Snapshot
 
@@ -18,6 +21,10 @@ class Report(Summary):
 
     forecasts: tuple[Forecast, ...] = field(default=(), compare=False)
     """What each change would save at each site, the largest saving first. Only a report from records has them."""
+    periods: tuple[Period, ...] = ()
+    """Equal stretches of time, from the first call to the last. Every call is in one."""
+    releases: tuple[Release, ...] = ()
+    pictures: tuple[Picture, ...] = ()
 
     def __str__(self) -> str:
         from .text import render
@@ -56,4 +63,11 @@ def build_report(
     is_recorded: bool = False,
     forecasts: tuple[Forecast, ...] = (),
 ) -> Report:
-    return Report(**vars(summarise(ledger, never_found, skipped, histories, is_recorded)), forecasts=forecasts)
+    summary = summarise(ledger, never_found, skipped, histories, is_recorded)
+    return Report(
+        **vars(summary),
+        forecasts=forecasts,
+        periods=over_time.periods(ledger.buckets),
+        releases=over_time.releases(ledger.buckets),
+        pictures=pictures(ledger.samples, over_time.trends(ledger.buckets), summary.misses),
+    )

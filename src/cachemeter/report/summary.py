@@ -160,7 +160,7 @@ def summarise(
     histories: int,
     is_recorded: bool,
 ) -> Summary:
-    totals, lines, faults, first_time, not_counted = ledger
+    totals, lines, faults, first_time, not_counted, *_ = ledger
     measured = figures.count(totals, figures.is_measured)
     failed = figures.count(totals, lambda group: group.reason == reasons.CALL_FAILED)
     total = figures.count(totals, lambda _: True)

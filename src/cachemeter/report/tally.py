@@ -10,6 +10,8 @@ from ..model.measurement import KNOWN
 from ..model.reasons import NO_RATE
 from ..model.result import Fault, Miss, Result
 from .culprits import identity
+from .samples import Samples, SiteSamples
+from .timeline import Buckets, Timeline
 
 MAX_GROUPS = 2_000
 MAX_FAULTS = 2 * MAX_GROUPS
@@ -210,6 +212,8 @@ class Snapshot(NamedTuple):
     faults: list[tuple[FaultGroup, FaultSums]]
     first_time: float | None
     not_counted: tuple[tuple[str, int], ...]
+    buckets: Buckets
+    samples: dict[str, SiteSamples]
 
 
 class Ledger:
@@ -224,8 +228,10 @@ class Ledger:
         self._faults: dict[FaultGroup, FaultSums] = {}
         self._first_time: float | None = None
         self._not_counted: Counter[str] = Counter()
+        self._timeline, self._samples = Timeline(), Samples()
 
-    def add(self, line: Line) -> None:
+    def add(self, line: Line, result: Result) -> None:
+        """`line` is the result's."""
         self._tally.add(line)
         self._lines.append(line)
         if self._first_time is None or line.time < self._first_time:
@@ -237,6 +243,8 @@ class Ledger:
                 group = group._replace(site=OVERFLOW, key=FaultKey(key.cause, None), fix="")
             earlier = self._faults.get(group)
             self._faults[group] = FaultSums(share.plus(earlier.share if earlier else None), fault, line)
+        self._timeline.add(result, None if line.group.loss_reason else line.amounts.lost_usd)
+        self._samples.add(result)
 
     def note_not_counted(self, reason: str) -> None:
         self._not_counted[reason] += 1
@@ -244,5 +252,6 @@ class Ledger:
     def snapshot(self) -> Snapshot:
         not_counted = tuple(self._not_counted.most_common())
         return Snapshot(
-            self._tally.totals(), list(self._lines), list(self._faults.items()), self._first_time, not_counted
-        )
+            self._tally.totals(), list(self._lines), list(self._faults.items()), self._first_time, not_counted,
+            self._timeline.snapshot(), self._samples.snapshot(),
+        )  # fmt: skip
