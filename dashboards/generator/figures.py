@@ -151,6 +151,17 @@ class Figures:
         much = self._leaves_out_much(self.tokens_unpriced())
         return _when(much, as_range, _read_as(priced=self.spent()))
 
+    def spent_on_output(self) -> str:
+        priced = self.count(metrics.OUTPUT_TOKENS, f'cost="{KNOWN}"')
+        return f"({self.growth(metrics.OUTPUT_SPENT)} and {priced})"
+
+    def output_tokens(self) -> str:
+        return self.count(metrics.OUTPUT_TOKENS)
+
+    def output_tokens_unpriced(self) -> str:
+        unpriced = self.count(metrics.OUTPUT_TOKENS, f'cost!="{KNOWN}"')
+        return f"({unpriced} or 0 * {self.output_tokens()})"
+
     def tokens_unpriced(self) -> str:
         return self.count(metrics.UNPRICED_TOKENS)
 

@@ -22,6 +22,7 @@ from .panels import (
     stacks,
 )
 
+_OUTPUT = "Reasoning included. A call with no final output count, such as a stream that was cut short, is left out."
 _KINDS = (
     "read: from the cache. write: to the cache. fresh: neither. "
     "unsplit: not read, with no write count. unmeasured: input of calls with no cache counts."
@@ -54,7 +55,7 @@ def dashboard() -> Dashboard:
             "Spent on input",
             RANGE.spent_headline(),
             DOLLARS,
-            f"Output is not counted. It is a range when {REAL_SHARE:.0%} of the input or more was not priced. "
+            f"It is a range when {REAL_SHARE:.0%} of the input or more was not priced. "
             "The range has no upper end when a call had no input count or no rate.",
             width=6,
         ),
@@ -65,6 +66,11 @@ def dashboard() -> Dashboard:
         ),
         figure(Query("Unpriced calls", RANGE.unpriced_calls()), UNPRICED, width=6, empty=NO_CALLS),
         figure(Query("Priced calls", RANGE.priced_calls()), "Calls in the dollar figures.", width=6, empty="none"),
+        figure(Query("Spent on output", RANGE.spent_on_output(), DOLLARS), _OUTPUT, width=8),
+        figure(Query("Output tokens", RANGE.output_tokens(), TOKENS), _OUTPUT, width=8),
+        figure(
+            Query("Unpriced output tokens", RANGE.output_tokens_unpriced(), TOKENS), "In no dollar figure.", width=8
+        ),
         lines(
             "Hit rate and coverage",
             "A gap is a time with nothing measured.",

@@ -9,10 +9,17 @@ from ..model.markers import Lifetime
 from ..model.measurement import KNOWN, NOT_APPLICABLE, Measurement, Rates, unmeasured
 from ..model.target import Target
 from ..model.usage import Usage
+from .output import listed_output_cost, output_cost
 from .pricing import PriceBook
 
 _CHARGE_ROUNDING = 1e-8  # This is in dollars. OpenRouter states a charge to eight places or more.
 _CHARGE_TOLERANCE = 1e-4  # This share of a charge is well below the smallest premium or discount.
+_NO_FINAL_COUNT = {
+    reasons.STREAM_ENDED_EARLY: reasons.OUTPUT_CUT_SHORT,
+    reasons.USAGE_NOT_REQUESTED: reasons.OUTPUT_CUT_SHORT,
+    reasons.CALL_FAILED: reasons.CALL_FAILED,
+}
+"""Why a call with an input count has no output count, by the reason that it would have had for no usage."""
 
 
 class _Bill(NamedTuple):
@@ -38,15 +45,25 @@ def measure(
         return prices.rates(target, part.model or served_by, price_context, part.input or 0, now)
 
     measured = _measure(usage, target, rates_of, if_missing, lifetimes)
+    measured = _with_output(measured, rates_of, if_missing)
     usage = measured.usage
     if measured.spent is not None or usage.input is None or usage.problem:
         return measured
-    bounds = [_most(part, rates_of(part), target) for part in _billed_parts(usage)]
+    bounds = [_most(part, rates_of(part), target) for part in usage.billed_parts]
     return measured if None in bounds else measured._replace(spent_at_most=sum(filter(None, bounds), 0.0))
 
 
-def _billed_parts(usage: Usage) -> tuple[Usage, ...]:
-    return usage.parts if usage.parts and usage.input_charge is None else (usage,)
+def _with_output(measured: Measurement, rates_of: Callable[[Usage], Rates | str], if_missing: str) -> Measurement:
+    usage = measured.usage
+    if usage.output is not None:
+        cost = output_cost(measured, rates_of)
+    elif usage.input is None and not usage.problem:
+        cost = if_missing
+    else:
+        cost = _NO_FINAL_COUNT.get(if_missing, reasons.NO_OUTPUT_COUNT)
+    if isinstance(cost, str):
+        return measured._replace(output_reason=cost)
+    return measured._replace(output_usd=cost, output_reason=None)
 
 
 def _most(usage: Usage, found: Rates | str, target: Target) -> float | None:
@@ -94,7 +111,7 @@ def _measure(
     fresh: int | None = usage.input - usage.read - (usage.write or 0)
     spent, cost_reason, rates = 0.0, None, None
     baseline: float | None = 0.0
-    for part in _billed_parts(usage):
+    for part in usage.billed_parts:
         found = rates_of(part)
         rates = None if isinstance(found, str) else found
         if part.write is None and _bills_writes(target, rates):
@@ -123,8 +140,8 @@ def _bill(usage: Usage, found: Rates | str, target: Target, lifetimes: Collectio
     if isinstance(cost, str):
         return cost
     if usage.total_charge is not None and not found.own:
-        listed_total = cost + (usage.output or 0) * (found.output or 0)
-        if not _same_dollars(listed_total, usage.total_charge):
+        output = listed_output_cost(usage, found)
+        if not _same_dollars(cost if isinstance(output, str) else cost + output, usage.total_charge):
             return reasons.CHARGE_NOT_SPLIT
     return _Bill(cost, (usage.input or 0) * found.input, found)
 

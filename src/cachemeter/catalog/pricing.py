@@ -1,4 +1,4 @@
-"""Dollars for input tokens. No rate, no dollars."""
+"""Dollars for tokens. No rate, no dollars."""
 
 import math
 from collections.abc import Mapping
@@ -9,6 +9,7 @@ from ..bounded import BoundedDict
 from ..model import reasons
 from ..model.measurement import Rates
 from ..model.target import Target
+from ..model.usage import MEDIA_OUTPUT
 from . import price_list, regions
 
 _STANDARD = (None, "", "standard", "default", "auto", "standard_only", "on_demand", "unspecified")
@@ -16,16 +17,18 @@ _CLAUDE_LONG_WRITE = 2  # This multiplies the input rate. The list leaves it out
 _CLAUDE_RESELLERS = ("openrouter", "gcp.vertex_ai")
 _REFRESH_SECONDS = 1800  # Listed prices change on dates and at half hours.
 _MAX_CARDS = 1024
+_OUTPUT_KINDS = (*MEDIA_OUTPUT, "reasoning", "citation")
 
 
 @dataclass(frozen=True)
 class Price:
-    """US dollars per million input tokens. A class of tokens with no price makes a call's cost unknown."""
+    """US dollars per million tokens. A class of tokens with no price has an unknown cost."""
 
     input: float
     read: float | None = None
     write: float | None = None
     write_long: float | None = None
+    output: float | None = None
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -48,14 +51,16 @@ def _per_token(price: Any, input_tokens: int, factor: float) -> float | None:
 
 
 def _own_card(price: Price) -> Card:
-    read, write, write_long = (_per_token(each, 0, 1) for each in (price.read, price.write, price.write_long))
-    return ((-1, Rates(price.input / 1e6, read, write, write_long, own=True)),)
+    given = price.read, price.write, price.write_long, price.output
+    read, write, write_long, output = (_per_token(each, 0, 1) for each in given)
+    return ((-1, Rates(price.input / 1e6, read, write, write_long, output=output, own=True)),)
 
 
 def _listed_card(prices: Any, factor: float, *, resold_claude: bool) -> Card | str:
     listed = prices.input_mtok, prices.cache_read_mtok, prices.cache_write_mtok, prices.cache_write_1h_mtok
     audio_differs = prices.input_audio_mtok not in (None, prices.input_mtok)
-    starts = {tier.start for price in listed for tier in getattr(price, "tiers", ())}
+    by_kind = {kind: getattr(prices, f"output_{kind}_mtok", None) for kind in _OUTPUT_KINDS}
+    starts = {tier.start for price in (*listed, prices.output_mtok) for tier in getattr(price, "tiers", ())}
     card = []
     for start in sorted({-1, *starts}, reverse=True):
         base, read, write, write_long = (_per_token(price, start + 1, factor) for price in listed)
@@ -64,7 +69,8 @@ def _listed_card(prices: Any, factor: float, *, resold_claude: bool) -> Card | s
         if resold_claude and write and write_long is None:
             write_long = base * _CLAUDE_LONG_WRITE
         output = _per_token(prices.output_mtok, start + 1, factor)
-        card.append((start, Rates(base, read, write, write_long, audio_differs, output)))
+        kinds = tuple((kind, rate) for kind, price in by_kind.items() if (rate := _per_token(price, start + 1, factor)))
+        card.append((start, Rates(base, read, write, write_long, audio_differs, output, output_kinds=kinds)))
     return tuple(card)
 
 

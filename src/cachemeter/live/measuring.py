@@ -20,6 +20,12 @@ def _text(value: object) -> str | None:
     return value if type(value) is str else None
 
 
+def _usage(wire: Wire, reading: Reading, if_missing: str) -> Usage:
+    usage = wire.read_usage(reading.usage or {})
+    is_whole_body = if_missing in (reasons.NO_USAGE, reasons.BODY_NOT_READ)
+    return usage._replace(output=None) if reading.is_partial and not is_whole_body else usage
+
+
 def measure_reading(
     state: Runtime,
     wire: Wire,
@@ -29,10 +35,10 @@ def measure_reading(
     if_missing: str,
     now: float,
 ) -> Measurement:
-    reading = readings[-1]
-    usage = None if reading.usage is None else wire.read_usage(reading.usage)
+    reading, wire = readings[-1], wire.on_host(request.target.host)
+    usage = None if reading.usage is None else _usage(wire, reading, if_missing)
     if len(readings) > 1:
-        usage = sum_usage([wire.read_usage(each.usage or {})._replace(model=_text(each.model)) for each in readings])
+        usage = sum_usage([_usage(wire, each, if_missing)._replace(model=_text(each.model)) for each in readings])
     if strategy := state.options.strategy:
         claim = strategy.extract_metrics(usage)
         if not isinstance(claim, Known):
@@ -40,8 +46,7 @@ def measure_reading(
             if usage is not None or if_missing != reasons.CALL_FAILED:
                 return unmeasured(reasons.STRATEGY_DECLINED, Usage(usage and usage.input), claimed)
         elif claim.value is not usage:
-            own = claim.value
-            usage = count_usage(*own[:3], inclusive=True, write_short=own.write_short, write_long=own.write_long)
+            usage = _strategys_usage(claim.value, usage)
     tier, speed, region = wire.price_context(reading, body)
     return measure(
         usage,
@@ -53,6 +58,14 @@ def measure_reading(
         lifetimes=_lifetimes(request, body) if usage and _has_writes_of_unstated_lifetime(usage) else None,
         now=now,
     )
+
+
+def _strategys_usage(own: Usage, read: Usage | None) -> Usage:
+    """A strategy that gives only cache counts keeps the response's output."""
+    output = read if read and own.output in (None, read.output) else own
+    return count_usage(
+        *own[:3], inclusive=True, write_short=own.write_short, write_long=own.write_long, output=output.output
+    ).with_output_kinds(dict(output.output_kinds))
 
 
 def _has_writes_of_unstated_lifetime(usage: Usage) -> bool:

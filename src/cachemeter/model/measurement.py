@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from . import reasons
 from .usage import Usage
 
 KNOWN, UNKNOWN, NOT_APPLICABLE = "known", "unknown", "not-applicable"
@@ -18,6 +19,8 @@ class Rates(NamedTuple):
     output: float | None = None
     own: bool = False
     """The user gave these, so they win over a charge that a response states."""
+    output_kinds: tuple[tuple[str, float], ...] = ()
+    """The kinds of output that have a rate of their own."""
 
 
 class Measurement(NamedTuple):
@@ -35,7 +38,11 @@ class Measurement(NamedTuple):
     """Never rates that disagree with `spent`."""
     spent_at_most: float | None = None
     """Only where `spent` is not known: the input at the dearest rate that could apply to it."""
+    output_usd: float | None = None
+    """Every other figure in dollars is of the input."""
+    output_reason: str | None = reasons.NO_OUTPUT_COUNT
+    """Why `output_usd` is not known."""
 
 
 def unmeasured(reason: str, usage: Usage | None = None, state: str = UNKNOWN) -> Measurement:
-    return Measurement(state, reason, usage or Usage(), reason)
+    return Measurement(state, reason, usage or Usage(), reason, output_reason=reason)

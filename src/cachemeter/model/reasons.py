@@ -25,6 +25,10 @@ CHARGE_WITHOUT_RATES = "charge-without-rates"
 NO_WRITE_COUNT = "no-write-count"
 WRITES_NOT_REPORTED = "writes-not-reported"
 WRITE_LIFETIME_UNKNOWN = "write-lifetime-unknown"
+NO_OUTPUT_COUNT = "no-output-count"
+OUTPUT_CUT_SHORT = "output-cut-short"
+NO_OUTPUT_RATE = "no-output-rate"
+OUTPUT_NOT_RECORDED = "output-not-recorded"
 
 PROMPT_ON_SERVER = "prompt-on-server"
 PROMPT_UNREADABLE = "prompt-unreadable"
@@ -76,6 +80,10 @@ SENTENCES = {
     NO_WRITE_COUNT: "This model bills cache writes, and the response had no write count.",
     WRITES_NOT_REPORTED: "The provider reports no cache writes for this model.",
     WRITE_LIFETIME_UNKNOWN: "Cache writes are priced by lifetime, and this call's lifetimes are not known.",
+    NO_OUTPUT_COUNT: "The response's usage had no output count.",
+    OUTPUT_CUT_SHORT: "The stream ended, or was closed, before its final output count. The output is still billed.",
+    NO_OUTPUT_RATE: "There is no rate for this call's output: pass prices= with Price(output=...) to instrument().",
+    OUTPUT_NOT_RECORDED: "An earlier cachemeter wrote the record, with too little in it to price the output.",
     PROMPT_ON_SERVER: "Part of the prompt is held on the provider's server.",
     PROMPT_UNREADABLE: "The request is not in a shape that cachemeter reads.",
     PROMPT_NOT_SEEN: "The call was metered from another instrumentation's span, which has no prompt to compare.",

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from . import reasons
 
 _MOST_TOKENS = 10**10
+MEDIA_OUTPUT = ("audio", "image", "video")
 
 
 class Usage(NamedTuple):
@@ -16,6 +17,7 @@ class Usage(NamedTuple):
     write_short: int | None = None
     write_long: int | None = None
     output: int | None = None
+    """All that the model produced, its reasoning included."""
     audio: int | None = None
     problem: str | None = None
     """The reason code when the counts cannot be trusted."""
@@ -27,6 +29,22 @@ class Usage(NamedTuple):
     """Dollars that the response says its input cost."""
     total_charge: float | None = None
     """Dollars that the response says the whole call cost."""
+    output_charge: float | None = None
+    """Dollars that the response says its output cost."""
+    output_kinds: tuple[tuple[str, int], ...] = ()
+    """The parts of `output` that can have a rate of their own, such as `audio`, each with its tokens."""
+
+    @property
+    def billed_parts(self) -> tuple["Usage", ...]:
+        return self.parts if self.parts and self.input_charge is None else (self,)
+
+    def with_output_kinds(self, counts: dict[str, Any]) -> "Usage":
+        """`counts` are as a response gave them. Parts that are more than their whole leave the output unknown."""
+        kinds = tuple((kind, tokens) for kind, given in counts.items() if given and (tokens := _as_count(given)))
+        if not kinds:
+            return self
+        is_sound = sum(tokens for _, tokens in kinds) <= (self.output or 0)
+        return self._replace(output_kinds=kinds) if is_sound else self._replace(output=None)
 
 
 def _as_count(value: object) -> int | None:

@@ -20,7 +20,7 @@ _MOST_FAULTS = 5  # with more, a span could pass the SDK's default limit of 128 
 
 
 def of_measurement(measured: Measurement) -> Attributes:
-    state, reason, usage, cost_reason, fresh, spent, baseline, _, spent_at_most = measured
+    state, reason, usage, cost_reason, fresh, spent, baseline, _, spent_at_most, *_ = measured
     attributes: Attributes = {names.USAGE_STATE: state}
     if reason:
         attributes[names.USAGE_REASON] = reason
@@ -49,7 +49,17 @@ def of_measurement(measured: Measurement) -> Attributes:
             attributes[names.COST_SAVED_REASON] = reasons.CHARGE_WITHOUT_RATES
         else:
             attributes[names.COST_SAVED] = round(baseline - spent, _DIGITS)
+    _add_output(attributes, measured)
     return attributes
+
+
+def _add_output(attributes: Attributes, measured: Measurement) -> None:
+    if measured.usage.output is not None:
+        attributes[names.TOKENS_OUTPUT] = measured.usage.output
+    if measured.output_usd is None:
+        attributes[names.COST_OUTPUT_REASON] = measured.output_reason
+    else:
+        attributes[names.COST_OUTPUT] = round(measured.output_usd, _DIGITS)
 
 
 def add_gen_ai_usage(attributes: Attributes, usage: Usage) -> None:

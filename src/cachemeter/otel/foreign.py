@@ -15,6 +15,8 @@ from ..wires.openai import CHAT
 from . import names
 
 _INPUT = (names.GEN_AI_INPUT, "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
+_OUTPUT = (names.GEN_AI_OUTPUT, "gen_ai.usage.completion_tokens", "llm.token_count.completion")
+_OUTPUT_AUDIO = ("gen_ai.usage.details.output_audio_tokens", "llm.token_count.completion_details.audio")
 # pydantic-ai leaves a 0 out of the conventional attributes, and copies Anthropic's own fields under `details`.
 _READ = (
     names.GEN_AI_READ,
@@ -121,7 +123,9 @@ def _usage(attributes: Mapping[str, Any], scope: str) -> Usage | None:
     if not (inclusive or trusted) and read is None:
         input = None  # It may have lost cached tokens along with their count.
     short, long = attributes.get(_WRITE_SHORT), attributes.get(_WRITE_LONG)
-    usage = count_usage(input, read, write, inclusive=inclusive, write_short=short, write_long=long)
+    output = _first(attributes, _OUTPUT) or None  # Even a trusted one writes 0 for a stream that was cut short.
+    usage = count_usage(input, read, write, inclusive=inclusive, write_short=short, write_long=long, output=output)
+    usage = usage.with_output_kinds({"audio": _first(attributes, _OUTPUT_AUDIO)})
     if trusted or usage.problem:
         return usage
     problem = reasons.UNTRUSTED_ZERO if usage.read == 0 else None

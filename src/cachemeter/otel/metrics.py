@@ -24,6 +24,8 @@ UNPRICED_TOKENS = "cachemeter.unpriced.tokens"
 SPENT = "cachemeter.spent.usd"
 UNPRICED_AT_MOST = "cachemeter.unpriced.at_most.usd"
 BASELINE = "cachemeter.baseline.usd"
+OUTPUT_TOKENS = "cachemeter.output.tokens"
+OUTPUT_SPENT = "cachemeter.output.usd"
 LOST = "cachemeter.lost.usd"
 LOST_TOKENS = "cachemeter.lost.tokens"
 MISSES = "cachemeter.misses"
@@ -39,6 +41,8 @@ COUNTERS = {
     SPENT: ("{USD}", "What input cost, over priced calls"),
     UNPRICED_AT_MOST: ("{USD}", "The most that the input of unpriced calls can have cost"),
     BASELINE: ("{USD}", "What the same input would have cost with no cache"),
+    OUTPUT_TOKENS: ("{token}", "Output tokens, by whether they were priced"),
+    OUTPUT_SPENT: ("{USD}", "What output cost, over the calls whose output was priced"),
     LOST: ("{USD}", "Dollars lost to cache misses, estimated"),
     LOST_TOKENS: ("{token}", "Tokens that should have been read from the cache, estimated"),
     MISSES: ("{call}", "Calls that missed the cache, by cause"),
@@ -47,7 +51,7 @@ COUNTERS = {
     UNREAD_TOKENS: ("{token}", "Tokens written to the cache that expired with no read from this process"),
     DROPPED_SPANS: ("{span}", "Spans that private export could not deliver, by reason"),
 }
-_DOLLARS = SPENT, UNPRICED_AT_MOST, BASELINE, LOST
+_DOLLARS = SPENT, UNPRICED_AT_MOST, BASELINE, OUTPUT_SPENT, LOST
 NEW_RUN_AFTER_SECONDS = 2 * 86_400
 """The dashboards look three days back for a series' earlier value, so one that was silent for long starts afresh."""
 
@@ -64,6 +68,13 @@ def _dollar_points(group: Group, sums: Amounts) -> Iterator[tuple[str, Labels, f
         yield SPENT, (_diagnosed(group), ("baseline", "unknown")), sums.spent
     elif group.has_spent_at_most:
         yield UNPRICED_AT_MOST, (), sums.spent_at_most
+
+
+def _output_points(group: Group, sums: Amounts) -> Iterator[tuple[str, Labels, float]]:
+    if group.has_output:
+        yield OUTPUT_TOKENS, (("cost", "unknown" if group.output_reason else KNOWN),), sums.output
+    if group.output_reason is None:
+        yield OUTPUT_SPENT, (), sums.output_usd
 
 
 def _call_labels(group: Group) -> Labels:
@@ -105,6 +116,7 @@ def _points(group: Group, sums: Amounts) -> Iterator[tuple[str, Labels, float]]:
     elif group.has_input:
         yield TOKENS, (("kind", "unmeasured"),), sums.input
     yield from _dollar_points(group, sums)
+    yield from _output_points(group, sums)
     if group.mode and group.branch and group.rule:
         mode = ("mode", group.mode)
         yield GATE_DECISIONS, (mode, ("branch", group.branch), ("rule", group.rule)), sums.calls

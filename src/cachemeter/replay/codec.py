@@ -14,6 +14,7 @@ from ..model.shape import Shape
 from ..model.target import Target
 from ..model.usage import Usage
 from . import schema
+from .early_records import with_output_dollars
 from .keys import Key
 
 _TARGETS_KEPT = 1024  # a few times the number of models that get a label
@@ -78,7 +79,7 @@ def _store_usage(measured: Measurement) -> schema.Usage:
         usage.input, usage.read, usage.write, usage.write_short, usage.write_long, measured.fresh, usage.output,
         measured.cost_reason, measured.spent, measured.baseline,
         schema.Rates(rates.input, rates.read, rates.write, rates.write_long, rates.output) if rates else None,
-        measured.spent_at_most,
+        measured.spent_at_most, measured.output_usd, measured.output_reason,
     )  # fmt: skip
 
 
@@ -103,8 +104,11 @@ def decode(line: schema.Line, shape: Shape | None) -> Record | UnmeteredRequest:
         MarkerCounts(*call.marker_counts),
         clean(call.location) if call.location else None,
     )
+    measured = _restore_usage(call.usage)
+    if measured.output_usd is None and measured.output_reason is None:
+        measured = with_output_dollars(measured, call, request.target)
     outcome = Outcome(
-        _restore_usage(call.usage),
+        measured,
         call.failed,
         call.several_passes,
         call.markers_rejected,
@@ -144,4 +148,5 @@ def _restore_usage(stored: schema.Usage) -> Measurement:
     rates = Rates(listed.input, listed.read, listed.write, listed.write_long, output=listed.output) if listed else None
     reason, cost_reason = _reason(stored.reason), _reason(stored.cost_reason)
     dollars = stored.spent, stored.baseline, rates, stored.spent_at_most if stored.spent is None else None
-    return Measurement(stored.state, reason, usage, cost_reason, stored.fresh, *dollars)
+    output = stored.output_usd, _reason(stored.output_reason) if stored.output_usd is None else None
+    return Measurement(stored.state, reason, usage, cost_reason, stored.fresh, *dollars, *output)

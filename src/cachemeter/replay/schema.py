@@ -74,6 +74,9 @@ class Usage(_Stored, frozen=True):
     baseline: Dollars | None = None
     rates: Rates | None = None
     spent_at_most: Dollars | None = None
+    output_usd: Dollars | None = None
+    output_reason: str | None = None
+    """A record with neither of these two is from before output was priced."""
 
 
 class Prompt(_Stored, frozen=True):

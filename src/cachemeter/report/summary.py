@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..model import reasons
 from ..model.claim import Claim, Known, Unknown
 from ..model.markers import APPLY_MARKERS, NO_MARKERS
-from . import figures
+from . import bill, figures
 from .faults import MissSummary, by_fault, summarise_fault
 from .figures import Totals
 from .tally import Line, Snapshot
@@ -36,6 +36,8 @@ class CallRow(NamedTuple):
     lost_usd: Claim[float]
     miss_causes: tuple[str, ...]
     spent_usd_upper_bound: Claim[float]
+    output_tokens: Claim[int]
+    output_usd: Claim[float]
 
 
 class SiteSummary(NamedTuple):
@@ -55,6 +57,11 @@ class SiteSummary(NamedTuple):
     """These mean what the report's do."""
     long_lifetime_saves_usd: Claim[float]
     """Over all the site's calls. It is negative where the long lifetime would cost more."""
+    output_tokens: Claim[int]
+    output_usd: Claim[float]
+    total_usd: Claim[float]
+    total_usd_upper_bound: Claim[float]
+    total_is_lower_bound: bool
 
 
 class Undiagnosed(NamedTuple):
@@ -120,6 +127,14 @@ class Summary:
     much_is_unmeasured: bool
     much_is_unpriced: bool
     """A real share of the input is left out of `hit_rate`, or of `spent_usd`, so read it beside its bound."""
+    output_tokens: Claim[int]
+    output_usd: Claim[float]
+    """Reasoning included. `spent_usd`, `saved_usd` and `lost_usd` are of the input alone."""
+    total_usd: Claim[float]
+    """Input and output. It is unknown unless each side is known for some call."""
+    total_usd_upper_bound: Claim[float]
+    total_is_lower_bound: bool
+    """The input or the output of some calls is not in `total_usd`."""
     is_recorded: bool = field(compare=False, kw_only=True)
     """It was read from records, so it need not suggest them. Reports of the same calls are equal either way."""
 
@@ -150,6 +165,7 @@ def _row(line: Line) -> CallRow:
         miss_causes=tuple(dict.fromkeys(key.cause for key, _, _ in line.faults)),
         spent_usd_upper_bound=figures.spent_upper_bound([(group, line.amounts)]),
         **basics,
+        **bill.output([(group, line.amounts)]),
     )
 
 
@@ -177,7 +193,7 @@ def summarise(
         SiteSummary(
             site, figures.count(own, lambda _: True), figures.count(own, figures.is_measured),
             figures.hit_rate(own), figures.hit_rate_lower_bound(own), figures.spent(own), figures.lost_in_all(own),
-            long_lifetime_saves_usd=figures.long_lifetime_saves(own), **figures.coverage(own),
+            long_lifetime_saves_usd=figures.long_lifetime_saves(own), **figures.coverage(own), **bill.whole(own),
         )
         for site, own in figures.by(totals, lambda group: group.site).items()
     ]  # fmt: skip
@@ -190,7 +206,7 @@ def summarise(
     for group, amounts in totals:
         if group.cost_reason:
             why[group.cost_reason] += amounts.calls
-    basics: dict[str, Any] = figures.basics(totals) | figures.coverage(totals)
+    basics: dict[str, Any] = figures.basics(totals) | figures.coverage(totals) | bill.whole(totals)
     basics["lost_usd"] = figures.lost_in_all(totals)
     return Summary(
         total_calls=total,

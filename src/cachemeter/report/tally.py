@@ -42,6 +42,9 @@ class Group(NamedTuple):
     has_baseline: bool
     has_spent_at_most: bool
     has_long_lifetime: bool
+    has_output: bool
+    output_reason: str | None
+    """Why the output was not priced."""
 
     @property
     def is_diagnosed(self) -> bool:
@@ -70,6 +73,8 @@ class Amounts(NamedTuple):
     planned: int
     applied: int
     dropped: int
+    output: int
+    output_usd: float
 
 
 class Share(NamedTuple):
@@ -134,13 +139,13 @@ def line_of(result: Result) -> Line:
         mode, branch, rule, measured.state, measured.reason, measured.cost_reason,
         usage.input is not None, known and usage.write is not None, measured.fresh is not None,
         is_cold_start, undiagnosed, measured.baseline is not None, measured.spent_at_most is not None,
-        result.long_lifetime_saves_usd is not None,
+        result.long_lifetime_saves_usd is not None, usage.output is not None, measured.output_reason,
     )  # fmt: skip
     read, write = (usage.read or 0, usage.write or 0) if known else (0, 0)
     amounts = Amounts(
         1, usage.input or 0, read, write, measured.fresh or 0, measured.spent or 0, measured.baseline or 0,
         measured.spent_at_most or 0, (miss and miss.lost_usd) or 0, result.long_lifetime_saves_usd or 0,
-        *result.marker_counts,
+        *result.marker_counts, usage.output or 0, measured.output_usd or 0,
     )  # fmt: skip
     return Line(group, amounts, result.time, miss, _faults(result, miss, group) if miss else (), request.location)
 

@@ -52,6 +52,8 @@ class Reading:
     several_passes = False
     """The provider ran tools of its own, so the counts cover more than the prompt that was sent."""
     context_cleared = False
+    is_partial = False
+    """The answer was unfinished when `usage` arrived, so in a stream more output would have followed."""
 
     def merge_usage(self, usage: object) -> None:
         """Streams repeat cumulative counts, some only in part: the latest value of each field stands."""

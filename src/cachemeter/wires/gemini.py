@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..model.blocks import ASSISTANT, SYSTEM, TOOL, USER
-from ..model.usage import Usage, count_usage
+from ..model.usage import MEDIA_OUTPUT, Usage, count_usage
 from .base import Reading, Wire, listed, mapping
 from .fields import add_other_fields
 from .prompt import Json, Prompt
@@ -21,9 +21,10 @@ def _add(prompt: Prompt, role: int, parts: object) -> None:
         prompt.roles.append(role)
 
 
-def audio_tokens(by_modality: object, count_key: str) -> Any:
+def media_tokens(by_modality: object, count_key: str) -> dict[str, Any]:
     modalities = map(mapping, by_modality if type(by_modality) is list else ())
-    return next((each.get(count_key) for each in modalities if each.get("modality") in ("AUDIO", "audio")), None)
+    counts = {str(each.get("modality")).lower(): each.get(count_key) for each in modalities}
+    return {kind: counts[kind] for kind in MEDIA_OUTPUT if kind in counts}
 
 
 def with_thoughts(output: Any, thoughts: Any) -> Any:
@@ -55,6 +56,8 @@ class GeminiWire(Wire):
     def read_event(self, reading: Reading, event: Json) -> None:
         if "error" in event:
             reading.failed = True
+        if type(candidates := event.get("candidates")) is list and candidates:
+            reading.is_partial = not any(mapping(each).get("finishReason") for each in candidates)
         usage = event.get("usageMetadata")
         if isinstance(usage, dict):
             reading.merge_usage(usage)
@@ -70,8 +73,8 @@ class GeminiWire(Wire):
             usage.get("cachedContentTokenCount"),
             inclusive=True,
             output=with_thoughts(usage.get("candidatesTokenCount"), usage.get("thoughtsTokenCount")),
-            audio=audio_tokens(usage.get("promptTokensDetails"), "tokenCount"),
-        )
+            audio=media_tokens(usage.get("promptTokensDetails"), "tokenCount").get("audio"),
+        ).with_output_kinds(media_tokens(usage.get("candidatesTokensDetails"), "tokenCount"))
 
 
 GEMINI = GeminiWire()

@@ -6,7 +6,7 @@ from ..model.blocks import ASSISTANT, SYSTEM, USER
 from ..model.usage import Usage, count_usage
 from .base import Reading, Wire, listed, mapping
 from .fields import NO_PART_OF_THE_PROMPT, add_other_fields, label_message
-from .gemini import audio_tokens, with_thoughts
+from .gemini import media_tokens, with_thoughts
 from .parts import add_content, add_tools
 from .prompt import Json, Prompt
 
@@ -50,6 +50,9 @@ class InteractionsWire(Wire):
         if usage := mapping(interaction.get("usage") or mapping(event.get("metadata")).get("total_usage")):
             reading.merge_usage(usage)
             reading.several_passes |= bool(usage.get("total_tool_use_tokens"))
+            reading.is_partial = not interaction.get("usage")
+        if status := interaction.get("status"):
+            reading.is_partial = status == "in_progress"
 
     def read_usage(self, usage: Json) -> Usage:
         return count_usage(
@@ -57,8 +60,8 @@ class InteractionsWire(Wire):
             usage.get("total_cached_tokens"),
             inclusive=True,
             output=with_thoughts(usage.get("total_output_tokens"), usage.get("total_thought_tokens")),
-            audio=audio_tokens(usage.get("input_tokens_by_modality"), "tokens"),
-        )
+            audio=media_tokens(usage.get("input_tokens_by_modality"), "tokens").get("audio"),
+        ).with_output_kinds(media_tokens(usage.get("output_tokens_by_modality"), "tokens"))
 
     def price_context(self, reading: Reading, body: Json) -> tuple[Any, Any, Any]:
         return reading.tier or body.get("service_tier"), None, None

@@ -64,6 +64,8 @@ class InvokeWire(WrappedWire):
         reading.tier = event.get(_TIER) or reading.tier
         holder = mapping(mapping(event.get("meta")).get("billed_units")) or event
         loose = {name: holder[key] for key, name in _LOOSE_COUNTS.items() if holder.get(key) is not None}
+        if loose or event.get(METRICS):  # In a stream, only Bedrock's own counts are final.
+            reading.is_partial = not event.get(METRICS)
         if counts := loose | mapping(mapping(reading.usage).get(METRICS)) | mapping(event.get(METRICS)):
             reading.merge_usage({METRICS: counts})
 

@@ -6,7 +6,7 @@ from ..model import reasons
 from ..model.blocks import ASSISTANT, SYSTEM, USER
 from ..model.usage import Usage
 from . import openai_usage
-from .base import Reading, listed, mapping
+from .base import Reading, Wire, listed, mapping
 from .fields import NO_PART_OF_THE_PROMPT, USUAL_IN_ANY_MESSAGE, add_other_fields, label_message
 from .parts import (
     CACHE_CONTROL,
@@ -54,6 +54,19 @@ def _as_first_shown(tool: Json) -> Json:
     return tool
 
 
+def _note_progress(reading: Reading, chunk: Json) -> None:
+    """Some servers put a running count on every chunk of a chat stream."""
+    choices, usage = chunk.get("choices"), mapping(chunk.get("usage"))
+    choice = mapping(choices[0]) if type(choices) is list and choices else None
+    if choice is None:
+        reading.is_partial &= not usage
+    elif choice.get("finish_reason"):
+        reading.is_partial = False
+    elif usage and "delta" in choice:
+        says_more = any(value for name, value in mapping(choice["delta"]).items() if name != "role")
+        reading.is_partial = says_more or not usage.get("completion_tokens")
+
+
 class _OpenAIWire(PartsWire):
     marker_key = OPENAI_MARKER
 
@@ -86,6 +99,9 @@ class _OpenAIWire(PartsWire):
 class ChatWire(_OpenAIWire):
     name = "chat"
     markable_types = frozenset({"text", "image_url", "input_audio", "file"})
+
+    def on_host(self, host: str) -> Wire:
+        return _GOOGLE_CHAT if host.endswith(".googleapis.com") else self
 
     def operation(self, body: Json) -> str:
         is_bare_text = "messages" not in body and ("prompt" in body or "inputText" in body)  # The latter is Titan's.
@@ -129,8 +145,9 @@ class ChatWire(_OpenAIWire):
 
     def read_event(self, reading: Reading, event: Json) -> None:
         usage = event.get("usage")
-        if usage is None and reading.id and "x_groq" not in event and "error" not in event:
+        if usage is None and reading.id and "x_groq" not in event and "error" not in event and not reading.is_partial:
             return
+        _note_progress(reading, event)
         reading.id = event.get("id") or reading.id
         reading.model = event.get("model") or reading.model
         reading.tier = event.get("service_tier") or reading.tier
@@ -142,6 +159,11 @@ class ChatWire(_OpenAIWire):
     def silent_stream_reason(self, body: Json) -> str:
         asked = mapping(body.get("stream_options")).get("include_usage")
         return reasons.STREAM_ENDED_EARLY if asked else reasons.USAGE_NOT_REQUESTED
+
+
+class _GoogleChatWire(ChatWire):
+    def read_usage(self, usage: Json) -> Usage:
+        return openai_usage.read_usage(usage, hides_thinking=True)
 
 
 class ResponsesWire(_OpenAIWire):
@@ -188,6 +210,8 @@ class ResponsesWire(_OpenAIWire):
         reading.model = response.get("model") or reading.model
         reading.tier = response.get("service_tier") or reading.tier
         reading.merge_usage(response.get("usage"))
+        if response.get("usage"):
+            reading.is_partial = event.get("type") in ("response.created", "response.in_progress")
         if found := mapping(response.get("prompt_cache_diagnostics")):
             reading.diagnostics = found.get("reason") or found.get("type"), found.get("cache_missed_tokens")
         if type(output := response.get("output")) is list:
@@ -195,4 +219,5 @@ class ResponsesWire(_OpenAIWire):
 
 
 CHAT = ChatWire()
+_GOOGLE_CHAT = _GoogleChatWire()
 RESPONSES = ResponsesWire()
