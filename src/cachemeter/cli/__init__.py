@@ -44,8 +44,19 @@ def _join_times_ago(argv: Sequence[str]) -> list[str]:
     return joined
 
 
+class _Version(argparse.Action):
+    """argparse's own action needs the version beforehand, and finding it is slow."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"cachemeter {version('cachemeter')}")
+        parser.exit()
+
+
 def _dispatch(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(prog="cachemeter", description="Meter and explain an LLM prompt cache.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")

@@ -1,14 +1,33 @@
 """A figure that is either measured or says why it is not."""
 
+import re
 from dataclasses import dataclass
 from typing import ClassVar, Generic, Literal, NoReturn, TypeAlias, TypeGuard, TypeVar
 
 T = TypeVar("T")
+_FOR_TEXT = re.compile(r"(.?[<>^])?([1-9]\d*)?s?")  # A precision would cut the text short, and pass for rounding.
+
+
+def _how_to_get_the_value(use: str, spec: str) -> str:
+    return (
+        f"a Claim cannot be {use}, since it may be unknown: check .is_known and take its .value, "
+        f'as in f"{{claim.value{spec}}}" if claim.is_known else claim.describe()'
+    )
 
 
 class _NotANumber:
     def __bool__(self) -> NoReturn:
         raise TypeError("a Claim is neither true nor false: check .is_known, or match on Known(value)")
+
+    def __format__(self, spec: str) -> str:
+        if not _FOR_TEXT.fullmatch(spec):
+            raise TypeError(_how_to_get_the_value(f"formatted with {spec!r}", f":{spec}"))
+        return format(str(self), spec)
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise TypeError(_how_to_get_the_value("used as a number", ""))
+
+    __float__ = __int__ = __round__ = _refuse
 
 
 @dataclass(frozen=True)
