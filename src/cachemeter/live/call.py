@@ -21,6 +21,7 @@ from ..model import reasons
 from ..model.measurement import NOT_APPLICABLE, UNKNOWN, unmeasured
 from ..model.record import Moment, Outcome, Request
 from ..model.result import Result
+from ..model.tags import Tags
 from ..otel import attributes, names, other_spans
 from ..otel.spans import CallSpans
 from ..wires.base import Wire
@@ -33,7 +34,8 @@ from .lock import STATE
 from .measuring import measure_reading
 from .options import caching_mode
 from .rejection import refuses_markers
-from .turns import Iteration, open_turns
+from .tagging import with_conversation
+from .turns import Iteration, open_turns, tags_of
 
 T = TypeVar("T")
 Status = Callable[[BaseException], int | None]
@@ -91,13 +93,14 @@ class Call:
 
     def _start(self, url: str, model: str, account: object, provider: str | None) -> None:
         state, iteration = self._state, Iteration.begin(self._turns) if self._turns else None
-        site, location = self._find_site(iteration, model)
+        site, location, tags = self._find_site(iteration, model)
         request = Request(
             state.feed.worker(),
             site,
             state.recorder.targets.find(self._wire.name, url, model, provider, asked_in(self._body)),
             xxh3_64_intdigest(encode(f"{url} {account}")),
             location=location,
+            tags=tags,
         )
         marked = self._marked = self._mark(request, iteration)
         try:
@@ -120,7 +123,7 @@ class Call:
         except Exception as error:
             report_fault("starting spans", error)
 
-    def _find_site(self, iteration: Iteration | None, model: str) -> tuple[str, str | None]:
+    def _find_site(self, iteration: Iteration | None, model: str) -> tuple[str, str | None, Tags]:
         """This also claims the other instrumentations' spans that describe the call, so that it counts once."""
         try:
             current = trace.get_current_span()
@@ -128,10 +131,11 @@ class Call:
             ancestors = list(other_spans.enclosing(spans, other_spans.span_id(current))) if spans else spans
             if spans:
                 self._covering_spans = other_spans.claim_covering(spans, ancestors, model)
-            return self._state.recorder.sites.site_and_location(iteration.name if iteration else None, ancestors)
+            found = self._state.recorder.sites.site_and_location(iteration.name if iteration else None, ancestors)
+            return *found, with_conversation(tags_of(self._turns), ancestors)
         except Exception as error:
             report_fault("finding a call's site", error)
-            return "unknown", None
+            return "unknown", None, tags_of(self._turns)
 
     def _mark(self, request: Request, iteration: Iteration | None) -> marking.Marked:
         mode = caching_mode(self._state.options.caching, iteration and iteration.caching)

@@ -21,7 +21,8 @@ from .counting import count
 from .feed import Feed
 from .lock import STATE
 from .sites import SiteFinder
-from .turns import open_turns
+from .tagging import with_conversation
+from .turns import open_turns, tags_of
 
 _verdicts: BoundedDict[int, tuple[Result | None, set[int]]] = BoundedDict(other_spans.MAX_REMEMBERED)
 """An ended LLM span's id to its result, if it counts, and the ids of the recorders that have it."""
@@ -79,15 +80,23 @@ class SpanMeter(NamedTuple):
         )
         site = span.site if isinstance(span, abandoned.Dropped) else self._site_of(span)
         source, (feed, counters) = self.sources[scope or "unknown"], self.outlets()
-        request = Request(feed.worker(), site, target, source=source, no_shape_reason=reasons.PROMPT_NOT_SEEN)
+        tags = with_conversation(tags_of(open_turns.get()), _with_ancestors(span))
+        request = Request(
+            feed.worker(), site, target, source=source, no_shape_reason=reasons.PROMPT_NOT_SEEN, tags=tags
+        )
         result = feed.ended(feed.sent(request, now), None, Outcome(measured, failed), now)
         _annotate(span, {**attributes.of_measurement(measured), names.SITE: site, names.SOURCE: source})
+        _annotate(span, attributes.of_tags(tags))
         count(result, (), open_turns.get(), counters)
         return result
 
     def _site_of(self, span: Any) -> str:
-        ancestors = [span, *other_spans.enclosing([], other_spans.parent_id(span))]
+        ancestors = _with_ancestors(span)
         return self.sites.site(next((turn.name for turn in reversed(open_turns.get()) if turn.name), None), ancestors)
+
+
+def _with_ancestors(span: Any) -> list[Any]:
+    return [span, *other_spans.enclosing([], other_spans.parent_id(span))]
 
 
 def _annotate(span: Any, ours: attributes.Attributes) -> None:

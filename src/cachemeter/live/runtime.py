@@ -77,8 +77,9 @@ class Runtime:
     def _name_service(self) -> tuple[str | None, str | None]:
         """The service and its release, as the application's tracer provider or else the environment names them."""
         provider = self.options.tracer_provider or trace.get_tracer_provider()
-        resource = getattr(provider, "resource", None) or OTELResourceDetector().detect()
-        service, release = (resource.attributes.get(name) for name in ("service.name", "service.version"))
+        own = getattr(getattr(provider, "resource", None), "attributes", {})
+        named = {**OTELResourceDetector().detect().attributes, **own}
+        service, release = named.get("service.name"), named.get("service.version")
         return clean(str(service)) if service else None, clean(str(release)) if release else None
 
     def _add_recorder(self, provider: Any) -> None:

@@ -3,11 +3,12 @@
 import contextvars
 import functools
 from collections import deque
-from collections.abc import Callable, Iterable
-from typing import NamedTuple, ParamSpec, Self, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
 
 from ..engine import tuning
 from ..model.labels import clean
+from ..model.tags import Tags, merged
 from ..report.report import Report, build_report
 from ..report.tally import Ledger
 from ..wires.prompt import Prompt
@@ -18,6 +19,7 @@ from .declared.policies import Policy, PolicyContext, checked_policy
 from .decorating import decorate, is_lazy
 from .lock import STATE
 from .options import Caching, check_caching, check_flag
+from .tagging import checked_tags
 
 DEFAULT_MAX_ITERATIONS = 10
 
@@ -35,6 +37,7 @@ class Turn:
         self,
         name: str | None = None,
         *,
+        tags: Mapping[Any, object] | None = None,
         injections: Iterable[Injection] = (),
         max_iterations: int = DEFAULT_MAX_ITERATIONS,
         caching: Caching | None = None,
@@ -51,6 +54,7 @@ class Turn:
         check_flag("tools_vary", tools_vary)
         self.name = name
         self.caching = caching
+        self._tags = checked_tags(tags)
         self.max_iterations = max_iterations
         self._declared = Declarations((), system_cache, tools_vary, message_texts(request_only))
         self._ledger = ledgers.new_ledger()
@@ -119,6 +123,7 @@ class Turn:
     def _another_run(self) -> "Turn":
         run = Turn(self.name, max_iterations=self.max_iterations, caching=self.caching)
         run._declared, run._ledger, run._found = self._declared, self._ledger, self._found
+        run._tags = self._tags
         return run
 
 
@@ -183,6 +188,11 @@ def _count_iteration(turns: tuple[Turn, ...]) -> int:
     for turn in turns:
         turn._iterations += 1
     return turns[-1]._iterations
+
+
+def tags_of(turns: tuple[Turn, ...]) -> Tags:
+    """An inner turn adds to the tags of those around it, and wins where both have a name."""
+    return functools.reduce(merged, [turn._tags for turn in turns]) if turns else ()
 
 
 def ledgers_of(turns: tuple[Turn, ...]) -> set[Ledger]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from .markers import Gate, MarkerCounts, SentMarkers
 from .measurement import Measurement
 from .shape import Shape
+from .tags import Tags
 from .target import Target
 
 PATCHED = "sdk"
@@ -36,6 +37,7 @@ class Request(NamedTuple):
     marker_counts: MarkerCounts = MarkerCounts()
     location: str | None = None
     """The call site's file and line."""
+    tags: Tags = ()
 
 
 class Outcome(NamedTuple):

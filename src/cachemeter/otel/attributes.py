@@ -9,6 +9,7 @@ from ..model.markers import Placement
 from ..model.measurement import KNOWN, UNKNOWN, Measurement
 from ..model.result import Fault, Miss, Result
 from ..model.shape import Shape
+from ..model.tags import CONVERSATION, Tags
 from ..model.usage import Usage
 from ..report import culprits
 from . import names
@@ -60,6 +61,17 @@ def _add_output(attributes: Attributes, measured: Measurement) -> None:
         attributes[names.COST_OUTPUT_REASON] = measured.output_reason
     else:
         attributes[names.COST_OUTPUT] = round(measured.output_usd, _DIGITS)
+
+
+def of_tags(tags: Tags) -> Attributes:
+    return {names.TAG + name: value for name, value in tags}
+
+
+def add_tags(attributes: Attributes, tags: Tags) -> None:
+    """For a span of our own, which also names its conversation as the GenAI conventions do."""
+    attributes |= of_tags(tags)
+    if conversation := attributes.get(names.TAG + CONVERSATION):
+        attributes[names.CONVERSATION_ID] = conversation
 
 
 def add_gen_ai_usage(attributes: Attributes, usage: Usage) -> None:

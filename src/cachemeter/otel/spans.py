@@ -49,6 +49,8 @@ class CallSpans:
             return
         self.recording = True
         self._later: Attributes = {names.SITE: request.site}
+        if request.tags:
+            attributes.add_tags(self._later, request.tags)
         inside = trace.set_span_in_context(span)
         if covered:
             parent = trace.get_current_span()

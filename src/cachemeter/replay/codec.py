@@ -11,6 +11,7 @@ from ..model.markers import Gate, MarkerCounts
 from ..model.measurement import KNOWN, NOT_APPLICABLE, UNKNOWN, Measurement, Rates
 from ..model.record import Moment, Outcome, Record, Request, UnmeteredRequest, Worker
 from ..model.shape import Shape
+from ..model.tags import stored_tags
 from ..model.target import Target
 from ..model.usage import Usage
 from . import schema
@@ -55,6 +56,7 @@ def _store_call(record: Record, prompt: schema.Prompt | None, key: Key) -> schem
         markers_rejected=outcome.markers_rejected,
         context_cleared=outcome.context_cleared,
         location=request.location,
+        tags=dict(request.tags) or None,
     )
 
 
@@ -103,6 +105,7 @@ def decode(line: schema.Line, shape: Shape | None) -> Record | UnmeteredRequest:
         call.added,
         MarkerCounts(*call.marker_counts),
         clean(call.location) if call.location else None,
+        stored_tags(call.tags.items()) if call.tags else (),
     )
     measured = _restore_usage(call.usage)
     if measured.output_usd is None and measured.output_reason is None:

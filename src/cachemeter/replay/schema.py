@@ -115,6 +115,7 @@ class Call(_Stored, frozen=True):
     markers_rejected: bool = False
     context_cleared: bool = False
     location: str | None = None
+    tags: dict[str, str] | None = None
 
 
 class Version(_Stored, frozen=True):
