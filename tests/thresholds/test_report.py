@@ -8,7 +8,7 @@ from tests.support import MARK, prose, text_block, tool
 def test_a_short_burst_gives_no_figure_for_a_day(telemetry, agent, clock):
     for number in range(120):
         agent.ask(system=[text_block(f"{number} {SYSTEM}", **MARK)])
-        clock.now += 0.5
+        clock.now += 9  # eighteen minutes in all
     report = telemetry.recorder.report()
     assert report.lost_usd.value > 0
     assert not report.lost_usd_per_day.is_known

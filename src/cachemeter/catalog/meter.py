@@ -136,7 +136,7 @@ def _bill(usage: Usage, found: Rates | str, target: Target, lifetimes: Collectio
         return reasons.NO_WRITE_COUNT
     if isinstance(found, str):
         return found
-    cost = _cost(usage, found, target, lifetimes)
+    cost = input_cost(usage, found, target, lifetimes)
     if isinstance(cost, str):
         return cost
     if usage.total_charge is not None and not found.own:
@@ -150,7 +150,9 @@ def _stated_bill(usage: Usage, charge: float, rates: Rates | None, target: Targe
     """One sum cannot give a rate for each class of tokens, so the listed rates stand only where they add up to it."""
     if usage.write is None and _bills_writes(target, rates):
         return _Bill(charge, None, None)
-    if rates and not any(_same_dollars(_cost(usage, rates, target, [each]), charge) for each in get_args(Lifetime)):
+    if rates and not any(
+        _same_dollars(input_cost(usage, rates, target, [each]), charge) for each in get_args(Lifetime)
+    ):
         rates = None
     if not (usage.read or usage.write):
         return _Bill(charge, charge, rates)
@@ -168,7 +170,8 @@ def _bills_writes(target: Target, rates: Rates | None) -> bool:
     return declared if declared is not None else bool(rates and rates.write and rates.write > rates.input)
 
 
-def _cost(usage: Usage, rates: Rates, target: Target, lifetimes: Collection[Lifetime] | None) -> float | str:
+def input_cost(usage: Usage, rates: Rates, target: Target, lifetimes: Collection[Lifetime] | None) -> float | str:
+    """Dollars at these rates, or the reason code for having none."""
     read, write = usage.read or 0, usage.write or 0
     if (read and rates.read is None) or (usage.audio and rates.audio_differs):
         return reasons.NO_RATE

@@ -42,5 +42,6 @@ Parts
 `cost`       What following the fixes would have saved.
 `prediction` The usage that a call would get, for where no provider answers.
 `placement`  The planners, the gate and the slots.
+`fitting`    From a plan to the markers that are sent.
 `tuning`     Every threshold, with where it comes from.
 """

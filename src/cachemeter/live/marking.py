@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
-from ..engine.placement import gate, slots
+from ..engine.fitting import as_sent, fit
+from ..engine.placement import gate
 from ..engine.placement.payoff import Multipliers, multipliers
 from ..engine.placement.planner import Plan, Wishes
 from ..guard import raise_if_interrupted
 from ..model import reasons
 from ..model.labels import clean
-from ..model.markers import Dropped, Placement
+from ..model.markers import Declared, Dropped, Placement
 from ..model.record import Request
 from ..model.shape import Shape
 from ..wires.base import Wire
@@ -45,6 +46,7 @@ class Marking:
         self._state, self._wire, self._request = state, wire.on_host(request.target.host), request
         self._mode, self._iteration, self._now = mode, iteration, now
         self._capability = request.target.capability
+        self._needs_text = state.options.strategy is not None
 
     def mark(self, body: Json) -> Marked:
         """Raises `UnreadablePrompt`."""
@@ -54,14 +56,10 @@ class Marking:
             return Marked(self._request._replace(shape=shape, gate=decision.gate), decision)
         prompt, wishes, unreadable = self._wishes(prompt)
         shape = self._state.feed.shape(self._wire, prompt, self._request.site)
-        request = self._request._replace(shape=shape)
+        request = self._request._replace(shape=shape, declared=self._declared(wishes, shape))
         plan = self._state.feed.plan(request, self._now, wishes)
         placement, marked_body = self._place(prompt, shape, plan, unreadable)
-        added = tuple((marker.position, marker.lifetime) for marker in placement.kept) if marked_body else ()
-        request = request._replace(
-            gate=plan.decision.gate, added=added, marker_counts=placement.counts(len(shape.markers))
-        )
-        return Marked(request, plan.decision, plan, placement, marked_body)
+        return Marked(as_sent(request, plan, placement), plan.decision, plan, placement, marked_body)
 
     def _read(self, body: Json) -> Prompt:
         try:
@@ -82,9 +80,17 @@ class Marking:
         recent_skills = iteration.note_found(declared.found)
         if self._mode == "apply":
             prompt, declared = self._split_at_boundary(prompt, declared)
+        elif self._boundary(prompt, declared):
+            self._needs_text = True
         limit = max((marker.position for marker in declared.markers), default=0)
         wishes = wishes._replace(limit=limit, declared=declared.markers, recent_skills=recent_skills)
         return prompt, wishes, [] if self._mode == "off" else declared.unreadable
+
+    def _declared(self, wishes: Wishes, shape: Shape) -> Declared | None:
+        if wishes.declared is None and wishes.limit == shape.layout.length and not self._needs_text:
+            return None
+        markers = None if wishes.declared is None else tuple((each.position, each.lifetime) for each in wishes.declared)
+        return Declared(wishes.limit, markers, wishes.recent_skills, self._needs_text)
 
     def _prices(self) -> Multipliers:
         if self._capability.mode != "breakpoints":
@@ -93,32 +99,37 @@ class Marking:
         known = None if isinstance(rates, str) else rates
         return multipliers(known, self._capability, long_lifetime=self._state.options.long_lifetime)
 
-    def _split_at_boundary(self, prompt: Prompt, declared: DeclaredPlan) -> tuple[Prompt, DeclaredPlan]:
-        """Cut a system text where its stable part ends, if a marker can go there."""
+    def _boundary(self, prompt: Prompt, declared: DeclaredPlan) -> tuple[int, int] | None:
+        """The block and offset at which a system text's stable part ends, if a marker can go there."""
         if declared.split is None or self._capability.mode != "breakpoints" or "system" not in self._capability.fields:
+            return None
+        return declared.split if self._wire.can_mark(prompt, declared.split[0]) else None
+
+    def _split_at_boundary(self, prompt: Prompt, declared: DeclaredPlan) -> tuple[Prompt, DeclaredPlan]:
+        if not (boundary := self._boundary(prompt, declared)):
             return prompt, declared
-        position, offset = declared.split
-        if not self._wire.can_mark(prompt, position):
-            return prompt, declared
+        position, offset = boundary
         prompt = self._wire.read_prompt(self._wire.split_text(prompt, position, offset))
         moved = [prompt.layout.moved(each, each.position + (each.position > position)) for each in declared.markers]
         return prompt, declared._replace(markers=moved)
 
     def _place(self, prompt: Prompt, shape: Shape, plan: Plan, dropped: list[Dropped]) -> tuple[Placement, Json | None]:
-        name, own_strategy = slots.strategy_name(self._capability), self._state.options.strategy
-        if plan.refusal or not (plan.markers or own_strategy):
-            return Placement(name, (), dropped + [Dropped(marker, plan.refusal or "") for marker in plan.markers]), None
-        choice = strategy.Choice(prompt, plan.markers, [])
-        if own_strategy:
-            name = clean(str(own_strategy.name))
+        own_strategy, to_send = self._state.options.strategy, prompt
+        if own_strategy and not plan.refusal:
             choice = strategy.ask(own_strategy, self._wire, prompt, plan.markers, self._strategy_context(plan))
-        is_changed = choice.prompt is not prompt
-        to_mark = shape_of(self._wire, choice.prompt, shape) if is_changed else shape
-        kept, unfit = slots.select(choice.markers if choice.prompt.held is None else [], to_mark, self._capability)
-        body = None
-        if self._mode == "apply" and (kept or is_changed):
-            body = self._wire.write_markers(choice.prompt, kept, self._capability) if kept else choice.prompt.body
-        return Placement(name, kept, dropped + choice.left_out + unfit, body is not None), body
+            to_send, dropped = choice.prompt, dropped + choice.left_out
+            to_mark = shape if to_send is prompt else shape_of(self._wire, to_send, shape)
+            placement = fit(plan, to_mark, self._capability, choice.markers if to_send.held is None else [])
+            is_applied = placement.is_applied or (self._mode == "apply" and to_send is not prompt)
+            placement = placement._replace(strategy=clean(str(own_strategy.name)), is_applied=is_applied)
+        else:
+            placement = fit(plan, shape, self._capability)
+        if dropped:
+            placement = placement._replace(dropped=[*dropped, *placement.dropped])
+        if not placement.is_applied:
+            return placement, None
+        kept = list(placement.kept)
+        return placement, self._wire.write_markers(to_send, kept, self._capability) if kept else to_send.body
 
     def _strategy_context(self, plan: Plan) -> strategy.StrategyContext:
         iteration = self._iteration

@@ -59,6 +59,18 @@ class Placement(NamedTuple):
         return Placement(self.strategy, (), [*rejected, *self.dropped])
 
 
+class Declared(NamedTuple):
+    """What the application told placement of one call, which a replay needs in order to plan it again."""
+
+    limit: int
+    """How many leading blocks may be marked."""
+    markers: SentMarkers | None = None
+    """Those that follow from its injections. With `None`, they are learned."""
+    recent_skills: int = 0
+    needs_text: bool = False
+    """`apply` would split a text or ask the application's own strategy, and neither can be done from a record."""
+
+
 class Gate(NamedTuple):
     mode: str
     branch: str

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .markers import Gate, MarkerCounts, SentMarkers
+from .markers import Declared, Gate, MarkerCounts, SentMarkers
 from .measurement import Measurement
 from .shape import Shape
 from .tags import Tags
@@ -38,6 +38,7 @@ class Request(NamedTuple):
     location: str | None = None
     """The call site's file and line."""
     tags: Tags = ()
+    declared: Declared | None = None
 
 
 class Outcome(NamedTuple):

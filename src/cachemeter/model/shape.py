@@ -92,6 +92,8 @@ class Shape(NamedTuple):
     """By position, and only for tools that differ from those of the site's earlier prompt, so as to name a culprit."""
     suspects: tuple[Setting, ...] = ()
     """Fields that we know nothing of. They stay out of the prefix's key, since one may be a new id on every call."""
+    refuses_pings: bool = False
+    """The provider would reject this request if it were sent again, with no output, to keep its entries alive."""
 
     def path(self, position: int) -> str:
         """A block's place in the request as it was sent, such as `messages[7]`."""

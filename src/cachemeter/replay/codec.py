@@ -7,7 +7,7 @@ import msgspec
 from ..model import reasons
 from ..model.capability import Capability
 from ..model.labels import clean
-from ..model.markers import Gate, MarkerCounts
+from ..model.markers import Declared, Gate, MarkerCounts
 from ..model.measurement import KNOWN, NOT_APPLICABLE, UNKNOWN, Measurement, Rates
 from ..model.record import Moment, Outcome, Record, Request, UnmeteredRequest, Worker
 from ..model.shape import Shape
@@ -57,6 +57,7 @@ def _store_call(record: Record, prompt: schema.Prompt | None, key: Key) -> schem
         context_cleared=outcome.context_cleared,
         location=request.location,
         tags=dict(request.tags) or None,
+        declared=request.declared,
     )
 
 
@@ -106,6 +107,7 @@ def decode(line: schema.Line, shape: Shape | None) -> Record | UnmeteredRequest:
         MarkerCounts(*call.marker_counts),
         clean(call.location) if call.location else None,
         stored_tags(call.tags.items()) if call.tags else (),
+        declared=Declared(*call.declared) if call.declared else None,
     )
     measured = _restore_usage(call.usage)
     if measured.output_usd is None and measured.output_reason is None:

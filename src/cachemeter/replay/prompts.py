@@ -82,6 +82,7 @@ def store(shape: Shape, parent: tuple[int, Shape] | None, key: Key) -> schema.Pr
         shape.tool_names,
         _store_settings(shape.suspects, key),
         shape.layout.gaps,
+        shape.refuses_pings,
     )
 
 
@@ -97,7 +98,17 @@ def restore(stored: schema.Prompt, parent: Shape | None) -> Shape:
         raise ValueError("a prompt's parts do not add up")
     settings, suspects = _restore_settings(stored.settings), _restore_settings(stored.suspects)
     tool_names = tuple((position, clean(name)) for position, name in stored.tool_names)
-    return Shape(stored.wire, layout, found, settings, stored.markers, stored.implicit, tool_names, suspects)
+    return Shape(
+        stored.wire,
+        layout,
+        found,
+        settings,
+        stored.markers,
+        stored.implicit,
+        tool_names,
+        suspects,
+        stored.refuses_pings,
+    )
 
 
 def _restore_blocks(stored: schema.Prompt, earlier: Blocks) -> Blocks:

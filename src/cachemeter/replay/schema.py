@@ -94,6 +94,7 @@ class Prompt(_Stored, frozen=True):
     tool_names: tuple[tuple[Count, str], ...] = ()
     suspects: tuple[tuple[str, Field, str], ...] = ()
     gaps: tuple[tuple[Field, Count, Count], ...] = ()
+    refuses_pings: bool = False
 
 
 class Call(_Stored, frozen=True):
@@ -116,6 +117,7 @@ class Call(_Stored, frozen=True):
     context_cleared: bool = False
     location: str | None = None
     tags: dict[str, str] | None = None
+    declared: tuple[Count, Markers | None, Count, bool] | None = None
 
 
 class Version(_Stored, frozen=True):

@@ -5,15 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..model import reasons
-from ..model.claim import Claim, Known, Unknown
+from ..model.claim import Claim
 from ..model.markers import APPLY_MARKERS, NO_MARKERS
 from . import bill, figures
 from .faults import MissSummary, by_fault, summarise_fault
 from .figures import Totals
+from .pace import Window
 from .tally import Line, Snapshot
-
-DAILY_AFTER_CALLS = 100
-DAILY_AFTER_SECONDS = 900
 
 
 class CallRow(NamedTuple):
@@ -181,14 +179,7 @@ def summarise(
     failed = figures.count(totals, lambda group: group.reason == reasons.CALL_FAILED)
     total = figures.count(totals, lambda _: True)
     window = None if first_time is None else max(line.time for line in lines) - first_time
-
-    def per_day(lost: Claim[float]) -> Claim[float]:
-        if not isinstance(lost, Known):
-            return lost
-        if measured < DAILY_AFTER_CALLS or not window or window < DAILY_AFTER_SECONDS:
-            return Unknown(f"it takes {DAILY_AFTER_CALLS} measured calls over {DAILY_AFTER_SECONDS // 60} minutes")
-        return Known(lost.value * 86_400 / window, f"at the pace of a window of {window / 60:.0f} minutes")
-
+    per_day = Window(window, measured).per_day
     sites = [
         SiteSummary(
             site, figures.count(own, lambda _: True), figures.count(own, figures.is_measured),

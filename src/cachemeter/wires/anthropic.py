@@ -60,6 +60,11 @@ def add_claude_settings(prompt: Prompt, fields: Json) -> None:
         "messages", tool_choice=fields.get("tool_choice"), thinking=fields.get("thinking"), effort=output.get("effort")
     )
     add_other_fields(prompt, output, {"format", "effort"})
+    prompt.refuses_pings = (
+        mapping(fields.get("thinking")).get("type") == "enabled"
+        or mapping(fields.get("tool_choice")).get("type") in ("any", "tool")
+        or bool(output.get("format") or fields.get("output_format"))
+    )
 
 
 class AnthropicWire(PartsWire):

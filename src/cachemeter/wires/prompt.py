@@ -73,6 +73,7 @@ class Prompt:
     held: int | None = None
     """The position of the block that stands for what the provider holds."""
     has_citations = False
+    refuses_pings = False
 
     def __init__(self, body: Json) -> None:
         self.body = body

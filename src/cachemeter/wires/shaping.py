@@ -25,7 +25,8 @@ def shape_of(wire: Wire, prompt: Prompt, parent: Shape | None) -> Shape:
     earlier = parent.blocks if parent else NO_BLOCKS
     found = earlier if earlier.fingerprints == prompt.fingerprints else _blocks(wire, prompt, earlier)
     settings, markers = tuple(prompt.settings), tuple(prompt.markers)
-    return Shape(wire.dialect, prompt.layout, found, settings, markers, prompt.implicit, (), tuple(prompt.suspects))
+    suspects, refuses_pings = tuple(prompt.suspects), prompt.refuses_pings
+    return Shape(wire.dialect, prompt.layout, found, settings, markers, prompt.implicit, (), suspects, refuses_pings)
 
 
 def _blocks(wire: Wire, prompt: Prompt, earlier: Blocks) -> Blocks:

@@ -1,0 +1,28 @@
+"""From a plan to the request that is sent. A live call and a forecast both take these steps, so they cannot differ."""
+
+from collections.abc import Sequence
+
+from ..model.capability import Capability
+from ..model.markers import Dropped, Marker, Placement
+from ..model.record import Request
+from ..model.shape import Shape
+from .placement import slots
+from .placement.planner import Plan
+
+
+def fit(plan: Plan, shape: Shape, capability: Capability, chosen: Sequence[Marker] | None = None) -> Placement:
+    """Which of the plan's markers go out. `chosen` are those of the application's own strategy, to fit instead."""
+    name = slots.strategy_name(capability)
+    if plan.refusal:
+        return Placement(name, (), [Dropped(marker, plan.refusal) for marker in plan.markers])
+    markers = plan.markers if chosen is None else chosen
+    if not markers:
+        return Placement(name)
+    kept, unfit = slots.select(markers, shape, capability)
+    return Placement(name, kept, unfit, plan.decision.gate.mode == "apply" and bool(kept))
+
+
+def as_sent(request: Request, plan: Plan, placement: Placement) -> Request:
+    added = tuple((marker.position, marker.lifetime) for marker in placement.kept) if placement.is_applied else ()
+    counts = placement.counts(len(plan.prompt.shape.markers))
+    return request._replace(gate=plan.decision.gate, added=added, marker_counts=counts)
