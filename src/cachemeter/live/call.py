@@ -33,7 +33,7 @@ from .feed import Sent
 from .lock import STATE
 from .measuring import measure_reading
 from .options import caching_mode
-from .rejection import refuses_markers
+from .rejection import may_refuse_markers
 from .tagging import with_conversation
 from .turns import Iteration, open_turns, tags_of
 
@@ -58,7 +58,7 @@ class Call:
     _marked: marking.Marked | None = None
     _sent: Sent | None = None
     _started: Moment | None = None
-    _markers_rejected = False
+    _is_resent = _markers_rejected = False
     _response_unreadable = False
 
     @staticmethod
@@ -142,7 +142,9 @@ class Call:
         if STATE.held_here():  # A signal handler or a finalizer makes this call in the middle of another's step.
             return marking.unread(request, mode, reasons.ORDER_UNKNOWN)
         try:
-            return marking.Marking(self._state, self._wire, request, mode, iteration, self._time).mark(self._body)
+            steps = marking.Marking(self._state, self._wire, request, mode, iteration, self._time)
+            read = steps.read(self._body)
+            return read if isinstance(read, marking.Marked) else steps.mark(read, self._time)
         except UnreadablePrompt as unreadable:
             return marking.unread(request, mode, unreadable.args[0])
         except Exception as error:
@@ -158,8 +160,9 @@ class Call:
                     try:
                         return attempt(self._marked.body)
                     except Exception as error:
-                        if not self._take_back_markers(error, status):
+                        if not self.may_be_our_markers(error, status):
                             raise
+                    return self.accepted_as_written(attempt(None))
                 return attempt(None)
             finally:
                 self._leave()
@@ -176,8 +179,9 @@ class Call:
                     try:
                         return await attempt(self._marked.body)
                     except Exception as error:
-                        if not self._take_back_markers(error, status):
+                        if not self.may_be_our_markers(error, status):
                             raise
+                    return self.accepted_as_written(await attempt(None))
                 return await attempt(None)
             finally:
                 self._leave()
@@ -203,11 +207,20 @@ class Call:
             other_spans.call_in_progress.set(outer_spans)
             sending.set(outer_call)
 
-    def _take_back_markers(self, error: Exception, status: Status) -> bool:
-        """Whether the provider refused our markers, so that the caller's own request should go instead."""
+    def may_be_our_markers(self, error: Exception, status: Status = status_of) -> bool:
+        """Whether the caller's own request should go instead. A refused request is not billed."""
         try:
-            self._markers_rejected = refuses_markers(error, status(error))
-            if self._markers_rejected and self._marked:
+            marked = self._marked and self._marked.body
+            self._is_resent = bool(marked and may_refuse_markers(error, status(error), self._body, marked))
+        except Exception as fault:
+            report_fault("reading an error", fault)
+        return self._is_resent
+
+    def accepted_as_written(self, response: T) -> T:
+        """Only now is it known that the fault lay with our markers."""
+        self._markers_rejected = True
+        try:
+            if self._marked:
                 request, placement = self._marked.request, self._marked.placement
                 self._state.feed.pause_markers(request, self._time)
                 if placement and request.shape:
@@ -215,7 +228,7 @@ class Call:
                 say_once(f"{request.target.model_label} rejected our markers, so it gets none for a while")
         except Exception as fault:
             report_fault("withdrawing markers", fault)
-        return self._markers_rejected
+        return response
 
     def streaming(self) -> None:
         """The response has started and its body is still to come, so others can now read what this call cached."""
@@ -235,6 +248,8 @@ class Call:
                 self._wire.read_event(reading, event)
                 if known_id is None and type(reading.id) is str:
                     other_spans.response_ids[reading.id] = names.SCOPE
+                if reading.credit_token and self._marked and self._marked.edits and not self._is_resent:
+                    self._state.refusals.note(reading.credit_token, self._marked.edits)
         except Exception as error:
             self._response_unreadable = True
             report_fault("reading a response", error)
@@ -268,6 +283,8 @@ class Call:
         failed = error is not None or self.reading.failed
         measured, not_counted = unmeasured(reasons.CALL_FAILED if failed else reasons.INTERNAL_ERROR), None
         try:
+            if failed and self._is_resent and self.reading.usage:  # The SDK raised over a response that was billed.
+                self.accepted_as_written(None)
             if failed:
                 missing = reasons.CALL_FAILED
                 for span_id in self._covering_spans:  # A retry may claim them again.

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..engine.fitting import as_sent, fit
-from ..engine.placement import gate
+from ..engine.placement import gate, slots
 from ..engine.placement.payoff import Multipliers, multipliers
 from ..engine.placement.planner import Plan, Wishes
 from ..guard import raise_if_interrupted
@@ -17,6 +17,7 @@ from ..wires.prompt import Json, Prompt, UnreadablePrompt
 from ..wires.shaping import shape_of
 from . import strategy
 from .declared.plan import DeclaredPlan, markable_blocks, plan_declared
+from .refusals import Edits
 from .runtime import Runtime
 from .turns import DEFAULT_MAX_ITERATIONS, Iteration
 
@@ -29,6 +30,20 @@ class Marked(NamedTuple):
     """Both are `None` for a prompt that was not read, or that the provider holds in part."""
     body: Json | None = None
     """What to send instead of the caller's request, if anything."""
+    edits: Edits | None = None
+    """How `body` was made from it."""
+
+
+class Unplanned(NamedTuple):
+    """A request that has been read. It can wait before it is planned."""
+
+    request: Request
+    given: Prompt
+    prompt: Prompt
+    """The same, unless a declaration split a text."""
+    shape: Shape
+    wishes: Wishes
+    unreadable: list[Dropped]
 
 
 def unread(request: Request, mode: str, reason: str) -> Marked:
@@ -46,20 +61,46 @@ class Marking:
         self._state, self._wire, self._request = state, wire.on_host(request.target.host), request
         self._mode, self._iteration, self._now = mode, iteration, now
         self._capability = request.target.capability
+        self._split: tuple[int, int] | None = None
         self._needs_text = state.options.strategy is not None
 
-    def mark(self, body: Json) -> Marked:
-        """Raises `UnreadablePrompt`."""
-        prompt = self._read(body)
+    def read(self, body: Json) -> Unplanned | Marked:
+        """Some requests need no plan. Raises `UnreadablePrompt`."""
+        prompt = given = self._read(body)
         if prompt.held is not None:  # what a marker would cache cannot be seen
             shape, decision = self._state.feed.shape(self._wire, prompt, self._request.site), gate.decide(self._mode)
             return Marked(self._request._replace(shape=shape, gate=decision.gate), decision)
+        if prompt.credit_token:
+            return self._as_when_refused(prompt)
         prompt, wishes, unreadable = self._wishes(prompt)
         shape = self._state.feed.shape(self._wire, prompt, self._request.site)
         request = self._request._replace(shape=shape, declared=self._declared(wishes, shape))
-        plan = self._state.feed.plan(request, self._now, wishes)
+        return Unplanned(request, given, prompt, shape, wishes, unreadable)
+
+    def mark(self, unplanned: Unplanned, now: float) -> Marked:
+        request, given, prompt, shape, wishes, unreadable = unplanned
+        plan = self._state.feed.plan(request, now, wishes)
         placement, marked_body = self._place(prompt, shape, plan, unreadable)
-        return Marked(as_sent(request, plan, placement), plan.decision, plan, placement, marked_body)
+        edits = Edits(given.fingerprints, self._split, placement.kept) if marked_body else None
+        return Marked(as_sent(request, plan, placement), plan.decision, plan, placement, marked_body, edits)
+
+    def _as_when_refused(self, prompt: Prompt) -> Marked:
+        """A retry with a fallback credit gets the refused call's markers, or none if we know of none."""
+        decision, own_strategy = gate.decide(self._mode), self._state.options.strategy
+        edits, body = self._state.refusals.edits_for(prompt) if self._mode == "apply" else None, None
+        if edits and edits.split:
+            prompt = self._wire.read_prompt(self._wire.split_text(prompt, *edits.split))
+        shape = self._state.feed.shape(self._wire, prompt, self._request.site)
+        placement = Placement(slots.strategy_name(self._capability), edits.markers if edits else (), (), bool(edits))
+        if edits:
+            if own_strategy:  # It may have changed more of the request than its markers.
+                context = self._strategy_context(decision)
+                prompt = strategy.ask(own_strategy, self._wire, prompt, list(edits.markers), context).prompt
+            body = self._wire.write_markers(prompt, edits.markers, self._capability)
+        added = tuple((marker.position, marker.lifetime) for marker in placement.kept)
+        counts = placement.counts(len(shape.markers))
+        request = self._request._replace(shape=shape, gate=decision.gate, added=added, marker_counts=counts)
+        return Marked(request, decision, None, placement, body, edits)
 
     def _read(self, body: Json) -> Prompt:
         try:
@@ -108,7 +149,7 @@ class Marking:
     def _split_at_boundary(self, prompt: Prompt, declared: DeclaredPlan) -> tuple[Prompt, DeclaredPlan]:
         if not (boundary := self._boundary(prompt, declared)):
             return prompt, declared
-        position, offset = boundary
+        position, offset = self._split = boundary
         prompt = self._wire.read_prompt(self._wire.split_text(prompt, position, offset))
         moved = [prompt.layout.moved(each, each.position + (each.position > position)) for each in declared.markers]
         return prompt, declared._replace(markers=moved)
@@ -116,7 +157,7 @@ class Marking:
     def _place(self, prompt: Prompt, shape: Shape, plan: Plan, dropped: list[Dropped]) -> tuple[Placement, Json | None]:
         own_strategy, to_send = self._state.options.strategy, prompt
         if own_strategy and not plan.refusal:
-            choice = strategy.ask(own_strategy, self._wire, prompt, plan.markers, self._strategy_context(plan))
+            choice = strategy.ask(own_strategy, self._wire, prompt, plan.markers, self._strategy_context(plan.decision))
             to_send, dropped = choice.prompt, dropped + choice.left_out
             to_mark = shape if to_send is prompt else shape_of(self._wire, to_send, shape)
             placement = fit(plan, to_mark, self._capability, choice.markers if to_send.held is None else [])
@@ -131,8 +172,8 @@ class Marking:
         kept = list(placement.kept)
         return placement, self._wire.write_markers(to_send, kept, self._capability) if kept else to_send.body
 
-    def _strategy_context(self, plan: Plan) -> strategy.StrategyContext:
+    def _strategy_context(self, decision: gate.Decision) -> strategy.StrategyContext:
         iteration = self._iteration
         number, remaining = (iteration.number, iteration.remaining) if iteration else (1, DEFAULT_MAX_ITERATIONS - 1)
-        model, hit_rate = self._request.target.model, plan.decision.floor.hit_rate
+        model, hit_rate = self._request.target.model, decision.floor.hit_rate
         return strategy.StrategyContext(self._mode, model, self._capability, number, remaining, hit_rate)

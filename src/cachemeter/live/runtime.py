@@ -32,6 +32,7 @@ from .options import (
     with_options,
 )
 from .recorder import CacheRecorder
+from .refusals import Refusals
 from .strategy import Strategy
 
 
@@ -49,6 +50,7 @@ class Runtime:
             self.feed.watchers.append(DiffPrinter(stderr_of_the_run))
         # They go by id, since Logfire's is unhashable.
         self._joined: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        self.refusals = Refusals()
         self.options = options
         self.providers = Providers(options.tracer_provider, options.meter_provider, self._add_recorder, stopping.wake)
         self.configure(options)

@@ -10,6 +10,7 @@ from .reply import Reply, json_reply, sse_reply
 from .wire import Answer, Request, Wire
 
 _TOOL_TRAFFIC = {"tool_use", "tool_result"}
+_FREE_FORM = ("input", "input_schema", "input_examples")
 
 
 def read_messages(request: Request, rules: ModelRules, *, group_tool_blocks: bool) -> Prompt:
@@ -17,7 +18,7 @@ def read_messages(request: Request, rules: ModelRules, *, group_tool_blocks: boo
     last_markable = previous_type = None
     for path, context, part in _parts(request.body, _edited_messages(request, prompt)):
         kind = part.get("type")
-        controls = [holder["cache_control"] for holder in (*_nested(part), part) if holder.get("cache_control")]
+        controls = list(_controls(part))
         if controls and not _is_markable(part):
             raise Rejected(f"{path}: cache_control cannot be set on thinking, empty text or a deferred tool.")
         if part.get("defer_loading"):
@@ -27,8 +28,8 @@ def read_messages(request: Request, rules: ModelRules, *, group_tool_blocks: boo
         previous_type = kind
         if _is_markable(part):
             last_markable = len(prompt.blocks) - 1
-        for control in controls:
-            prompt.mark(_lifetime(control))
+        for lifetime in map(_lifetime, controls):
+            prompt.mark(lifetime)
     if (control := request.body.get("cache_control")) and last_markable is not None:
         if any(marker.block == last_markable and marker.lifetime != _lifetime(control) for marker in prompt.markers):
             raise Rejected("The top-level cache_control has a different ttl from the last block's.")
@@ -82,6 +83,22 @@ def _parts(body: Json, messages: list[Json]) -> Iterator[tuple[str, str, Json]]:
         yield f"messages[{index}]", f"{role} {message_settings}", part
 
 
+def _controls(value: object) -> Iterator[Json]:
+    """A block's markers at any depth, inner ones first."""
+    for inner in value if isinstance(value, list) else ():
+        yield from _controls(inner)
+    if isinstance(value, dict):
+        yield from _controls(list(without(value, *_FREE_FORM).values()))
+        yield from filter(None, [value.get("cache_control")])
+
+
+def _unmarked(value: object) -> object:
+    if isinstance(value, dict):
+        fields = without(value, "cache_control").items()
+        return {name: inner if name in _FREE_FORM else _unmarked(inner) for name, inner in fields}
+    return list(map(_unmarked, value)) if isinstance(value, list) else value
+
+
 def _nested(part: Json) -> list[Json]:
     return as_parts(part.get("content")) if part.get("type") == "tool_result" else []
 
@@ -99,7 +116,7 @@ def _text(part: Json) -> str:
         return str(part["text"])
     if part.get("type") == "tool_result":
         return spell(without(part, "cache_control", "content")) + "\n".join(map(_text, _nested(part)))
-    return spell(without(part, "cache_control"))
+    return spell(_unmarked(part))
 
 
 def _is_markable(part: Json) -> bool:

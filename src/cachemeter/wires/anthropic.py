@@ -11,7 +11,8 @@ from .parts import CACHE_CONTROL, PartsWire, add_content, add_part, add_tools, l
 from .prompt import Json, Prompt
 
 _ROLES = {"user": USER, "assistant": ASSISTANT, "system": SYSTEM}
-_SETTINGS = frozenset({"speed", "tool_choice", "thinking", "output_config", "output_format"})
+_CREDIT = "fallback_credit_token"
+_SETTINGS = frozenset({"speed", "tool_choice", "thinking", "output_config", "output_format", _CREDIT})
 _KNOWN_FIELDS = NO_PART_OF_THE_PROMPT | _SETTINGS | {"tools", "system", "messages", "thread"}
 _OWN_HOST, _BILLING_HEADER = "api.anthropic.com", "x-anthropic-billing-header:"
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
@@ -65,6 +66,13 @@ def add_claude_settings(prompt: Prompt, fields: Json) -> None:
         or mapping(fields.get("tool_choice")).get("type") in ("any", "tool")
         or bool(output.get("format") or fields.get("output_format"))
     )
+    credit = fields.get(_CREDIT)
+    prompt.credit_token = mapping(credit).get("token", credit)
+
+
+def read_refusal(reading: Reading, ending: Json) -> None:
+    if "stop_details" in ending:
+        reading.credit_token = mapping(ending["stop_details"]).get(_CREDIT) or reading.credit_token
 
 
 class AnthropicWire(PartsWire):
@@ -141,9 +149,9 @@ class AnthropicWire(PartsWire):
         if kind in ("message_start", "message_delta") and type(usage) is dict:
             usage = _without_placeholders(usage, is_start=kind == "message_start")
         reading.merge_usage(usage)
-        if diagnostics := (mapping(event["delta"]) if "delta" in event else message).get("diagnostics") or event.get(
-            "diagnostics"
-        ):
+        ending = mapping(event["delta"]) if "delta" in event else message
+        read_refusal(reading, ending)
+        if diagnostics := ending.get("diagnostics") or event.get("diagnostics"):
             miss = mapping(mapping(diagnostics).get("cache_miss_reason"))
             reading.diagnostics = miss.get("type"), miss.get("cache_missed_input_tokens")
         if "context_management" in message and mapping(message["context_management"]).get("applied_edits"):

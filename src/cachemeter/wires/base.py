@@ -52,6 +52,8 @@ class Reading:
     several_passes = False
     """The provider ran tools of its own, so the counts cover more than the prompt that was sent."""
     context_cleared = False
+    credit_token: Any = None
+    """The model refused, and a retry on another model can redeem this."""
     is_partial = False
     """The answer was unfinished when `usage` arrived, so in a stream more output would have followed."""
 

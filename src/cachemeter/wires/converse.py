@@ -7,7 +7,7 @@ from ..model.blocks import ASSISTANT, SYSTEM, TOOL, USER
 from ..model.capability import Capability
 from ..model.markers import Marker
 from ..model.usage import Usage, count_usage
-from .anthropic import add_claude_settings
+from .anthropic import add_claude_settings, read_refusal
 from .base import Reading, Wire, listed, mapping
 from .fields import NO_PART_OF_THE_PROMPT, add_other_fields
 from .parts import lifetime_of
@@ -106,6 +106,7 @@ class ConverseWire(Wire):
         reading.merge_usage(holder.get("usage"))
         if more := mapping(mapping(event.get("messageStop", event)).get("additionalModelResponseFields")):
             reading.context_cleared |= bool(mapping(more.get("context_management")).get("applied_edits"))
+            read_refusal(reading, more)
         reading.tier = mapping(holder.get("serviceTier")).get("type") or reading.tier
 
     def read_usage(self, usage: Json) -> Usage:

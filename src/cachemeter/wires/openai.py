@@ -17,10 +17,13 @@ from .parts import (
     add_tools,
     lifetime_of,
     mark_last_block,
+    without_markers_inside,
 )
 from .prompt import Json, Prompt, UnreadablePrompt, result_role
 
 _ROLES = {"user": USER, "assistant": ASSISTANT, "system": SYSTEM, "developer": SYSTEM}
+_ROLES_WITH_PARTS = ("system", "developer", "user", "tool")  # A `function` message takes only a string.
+_ITEMS_WITH_PARTS = ("agent_message", "video_read_call_output")
 _SERVER_TOOL_CALLS = ("web_search_call", "file_search_call", "code_interpreter_call", "mcp_call", "x_search_call")
 _HELD_ON_SERVER = ("previous_response_id", "conversation", "prompt")
 _COMMON_FIELDS = NO_PART_OF_THE_PROMPT | {"tools", "tool_choice", "prompt_cache_key"}
@@ -83,11 +86,11 @@ class _OpenAIWire(PartsWire):
         return prompt
 
     def can_mark(self, prompt: Prompt, position: int) -> bool:
-        return (
-            position >= prompt.layout.messages_start
-            and prompt.roles[position] != ASSISTANT
-            and super().can_mark(prompt, position)
-        )
+        if position < prompt.layout.messages_start or prompt.roles[position] == ASSISTANT:
+            return False
+        messages = prompt.body[self.messages_key]
+        message = {} if isinstance(messages, str) else messages[prompt.layout.place(position)[1]]
+        return message.get("role", "user") in _ROLES_WITH_PARTS and super().can_mark(prompt, position)
 
     def read_usage(self, usage: Json) -> Usage:
         return openai_usage.read_usage(usage)
@@ -195,7 +198,7 @@ class ResponsesWire(_OpenAIWire):
                     label_message(prompt, item, _READ_IN_A_RESULT)
                 add_content(prompt, result_role(item.get("call_id")), item.get("output"))
             else:
-                prompt.values.append(item)
+                prompt.values.append(without_markers_inside(prompt, item) if kind in _ITEMS_WITH_PARTS else item)
                 roles.append(USER if str(kind).endswith("_output") else ASSISTANT)
         add_other_fields(prompt, body, _RESPONSES_FIELDS)
         return prompt.seal()

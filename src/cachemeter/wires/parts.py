@@ -14,6 +14,8 @@ OPENAI_MARKER = "prompt_cache_breakpoint"
 DEFERRED = "defer_loading"
 
 _NOT_ON_A_PLAIN_TOOL = frozenset({CACHE_CONTROL, DEFERRED})
+# Where the SDKs' types put parts that can carry a marker inside another. A tool's `input` is the model's own data.
+_HOLDS_PARTS = frozenset({"content", "output", "source", "tool_references", "tool_changes", "tool", "definition"})
 _LONG_TTLS = ("1h", "12h")
 _SPELLINGS: dict[tuple[str, Lifetime], Json] = {
     (CACHE_CONTROL, "short"): {"type": "ephemeral"},
@@ -38,16 +40,30 @@ def unmarked(prompt: Prompt, part: Json) -> Json:
     return bare
 
 
+def without_markers_inside(prompt: Prompt, value: Json) -> Json:
+    """At any depth. Nothing else about `value` changes."""
+    if _HOLDS_PARTS.isdisjoint(value):
+        return value
+    return {key: _bare(prompt, inner) if key in _HOLDS_PARTS else inner for key, inner in value.items()}
+
+
+def _bare(prompt: Prompt, value: object) -> object:
+    if isinstance(value, dict):
+        return unmarked(prompt, without_markers_inside(prompt, value))
+    return [_bare(prompt, each) for each in value] if isinstance(value, (list, tuple)) else value
+
+
 def _without_inner_markers(prompt: Prompt, value: Any) -> Any:
     """A tool result or a document, whose own parts can carry markers and have two spellings."""
     if "source" in value:
         source = value["source"]
         if "citations" in value and mapping(value["citations"]).get("enabled"):
             prompt.has_citations = True
-        return {**value, "source": _without_inner_markers(prompt, source)} if type(source) is dict else value
+        if type(source) is dict:
+            return {**value, "source": _without_inner_markers(prompt, source)}
     content = value.get("content")
-    if type(content) is not list:
-        return value
+    if type(content) is not list or "source" in value:
+        return without_markers_inside(prompt, value)
     parts = [unmarked(prompt, part) if type(part) is dict else part for part in content]
     parts = [_without_inner_markers(prompt, part) if type(part) is dict else part for part in parts]
     if len(parts) == 1 and mapping(parts[0]).keys() == {"type", "text"}:
@@ -98,7 +114,7 @@ def add_content(prompt: Prompt, role: int, content: object) -> None:
 
 def add_part(prompt: Prompt, role: int, part: Any) -> None:
     content = part.get("content")
-    if type(content) is list or "source" in part:
+    if "tool_changes" in part or (type(content) is not str and not _HOLDS_PARTS.isdisjoint(part)):
         part = _without_inner_markers(prompt, part)
         content = part.get("content")
     if CACHE_CONTROL in part or OPENAI_MARKER in part:
