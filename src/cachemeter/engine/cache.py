@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 from ..bounded import BoundedDict
 from ..model.capability import Capability
 from ..model.markers import Lifetime, SentMarkers
+from ..model.record import Request
 from ..model.result import UnreadWrite
 from ..model.shape import Shape
 from ..model.usage import Usage
@@ -70,6 +71,12 @@ def markers_seen(shape: Shape, added: SentMarkers, capability: Capability) -> Ma
         marked.setdefault(tail, shape.implicit)
     # An application's own strategy may have marked a longer prompt than the one that it was given.
     return marked | {position: lifetime for position, lifetime in added if position <= tail}
+
+
+def lifetimes_seen(request: Request) -> list[Lifetime]:
+    if (shape := request.shape) is None:
+        return []
+    return list((markers_seen(shape, request.added, request.target.capability) or dict(shape.markers)).values())
 
 
 def hit_of(visit: Visit, read: int) -> Match | None:

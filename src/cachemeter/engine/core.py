@@ -10,6 +10,7 @@ from ..model.result import Result
 from ..model.usage import Usage
 from . import tuning
 from .balance import Balance
+from .blind_spots import within_sight
 from .cache import Cache, Visit, markers_seen
 from .counts import counted_points
 from .diagnosis import Verdict, diagnose
@@ -109,6 +110,8 @@ class Engine:
                     verdict, aftermath = self._judge(flight, visit, outcome)
                 self._cache.cancel(visit)
                 self.history.conclude(visit.prompt, remembered, aftermath)
+        if request.blind_spots:
+            verdict = within_sight(verdict, request.blind_spots, outcome.measured.usage)
         unread = self._cache.expired_unread(flight.time)
         predecessor = visit.prompt.predecessor if visit else None
         return Result(

@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Concatenate, NamedTuple, ParamSpec, Protocol, 
 from ..bounded import BoundedDict
 from ..engine.core import Engine, Flight
 from ..engine.placement.planner import Plan, Wishes
-from ..model.labels import clean
 from ..model.lineage import Lineage
 from ..model.record import Moment, Outcome, Record, Request, UnmeteredRequest, Worker
 from ..model.result import Result
 from ..model.shape import Shape
 from ..wires.base import Wire
 from ..wires.prompt import Prompt
-from ..wires.shaping import shape_of
-from .declared.injections import tool_name
+from ..wires.shaping import changed_tools, shape_of, tool_names
 from .lock import STATE
 
 if TYPE_CHECKING:
@@ -29,7 +27,6 @@ R = TypeVar("R")
 _MOST_IN_FLIGHT = 10_000
 # No provider holds a request this long, so such a call is a stream that was left open. Readers need not wait for it.
 _LONGEST_FLIGHT_SECONDS = 3600
-_MOST_TOOL_NAMES = 64  # a shuffle moves every tool, and a culprit is among the first that differ
 
 
 class Sent(NamedTuple):
@@ -45,14 +42,6 @@ class Watcher(Protocol):
     def sent(self, flight: Flight) -> None: ...
 
     def ended(self, flight: Flight, result: Result) -> None: ...
-
-
-def _changed_tools(prompt: Prompt, earlier: Shape) -> tuple[tuple[int, str], ...]:
-    new, old = prompt.fingerprints[: prompt.tools_end], earlier.blocks.fingerprints[: earlier.layout.tools_end]
-    if new == old:
-        return ()
-    changed = [at for at, fingerprint in enumerate(new) if at >= len(old) or old[at] != fingerprint]
-    return tuple((at, clean(name)) for at in changed[:_MOST_TOOL_NAMES] if (name := tool_name(prompt.values[at])))
 
 
 def _one_step(method: Callable[Concatenate["Feed", P], R]) -> Callable[Concatenate["Feed", P], R]:
@@ -95,8 +84,8 @@ class Feed:
         found = self._lineage.find_parent(wire.dialect, prompt.fingerprints, prompt.layout, site)
         shape = shape_of(wire, prompt, found[1] if found else None)
         earlier = self._lineage.of_site(found[0], site) if found and prompt.tools_end else None
-        if earlier and earlier.wire == shape.wire and (names := _changed_tools(prompt, earlier)):
-            shape = shape._replace(tool_names=names)
+        if earlier and (changed := changed_tools(shape, earlier)):
+            shape = shape._replace(tool_names=tool_names(prompt, changed))
         for watcher in self.watchers:
             STATE.holding(watcher.read)(prompt, shape)
         return shape

@@ -6,15 +6,13 @@ from ..engine.fitting import as_sent, fit
 from ..engine.placement import gate, slots
 from ..engine.placement.payoff import Multipliers, multipliers
 from ..engine.placement.planner import Plan, Wishes
-from ..guard import raise_if_interrupted
-from ..model import reasons
 from ..model.labels import clean
 from ..model.markers import Declared, Dropped, Placement
 from ..model.record import Request
 from ..model.shape import Shape
 from ..wires.base import Wire
-from ..wires.prompt import Json, Prompt, UnreadablePrompt
-from ..wires.shaping import shape_of
+from ..wires.prompt import Json, Prompt
+from ..wires.shaping import prompt_in, shape_of
 from . import strategy
 from .declared.plan import DeclaredPlan, markable_blocks, plan_declared
 from .refusals import Edits
@@ -66,7 +64,7 @@ class Marking:
 
     def read(self, body: Json) -> Unplanned | Marked:
         """Some requests need no plan. Raises `UnreadablePrompt`."""
-        prompt = given = self._read(body)
+        prompt = given = prompt_in(self._wire, body)
         if prompt.held is not None:  # what a marker would cache cannot be seen
             shape, decision = self._state.feed.shape(self._wire, prompt, self._request.site), gate.decide(self._mode)
             return Marked(self._request._replace(shape=shape, gate=decision.gate), decision)
@@ -101,13 +99,6 @@ class Marking:
         counts = placement.counts(len(shape.markers))
         request = self._request._replace(shape=shape, gate=decision.gate, added=added, marker_counts=counts)
         return Marked(request, decision, None, placement, body, edits)
-
-    def _read(self, body: Json) -> Prompt:
-        try:
-            return self._wire.read_prompt(body)
-        except (TypeError, KeyError, AttributeError, ValueError, RecursionError) as error:
-            raise_if_interrupted(error)
-            raise UnreadablePrompt(reasons.PROMPT_UNREADABLE) from None  # The provider will say what is wrong with it.
 
     def _wishes(self, prompt: Prompt) -> tuple[Prompt, Wishes, list[Dropped]]:
         """Also returns the prompt, since a declaration can split a text, and the markers that nothing could read."""

@@ -3,7 +3,7 @@
 import re
 
 from ..catalog.meter import measure
-from ..engine.cache import markers_seen
+from ..engine.cache import lifetimes_seen
 from ..guard import raise_if_interrupted
 from ..model import reasons
 from ..model.claim import Known, NotApplicable
@@ -13,17 +13,12 @@ from ..model.record import Request
 from ..model.usage import Usage, count_usage, sum_usage
 from ..wires.base import Reading, Wire
 from ..wires.prompt import Json, UnreadablePrompt, encode
+from ..wires.responses import usage_in
 from .runtime import Runtime
 
 
 def _text(value: object) -> str | None:
     return value if type(value) is str else None
-
-
-def _usage(wire: Wire, reading: Reading, if_missing: str) -> Usage:
-    usage = wire.read_usage(reading.usage or {})
-    is_whole_body = if_missing in (reasons.NO_USAGE, reasons.BODY_NOT_READ)
-    return usage._replace(output=None) if reading.is_partial and not is_whole_body else usage
 
 
 def measure_reading(
@@ -36,9 +31,9 @@ def measure_reading(
     now: float,
 ) -> Measurement:
     reading, wire = readings[-1], wire.on_host(request.target.host)
-    usage = None if reading.usage is None else _usage(wire, reading, if_missing)
+    usage = None if reading.usage is None else usage_in(wire, reading, if_missing)
     if len(readings) > 1:
-        usage = sum_usage([_usage(wire, each, if_missing)._replace(model=_text(each.model)) for each in readings])
+        usage = sum_usage([usage_in(wire, each, if_missing)._replace(model=_text(each.model)) for each in readings])
     if strategy := state.options.strategy:
         claim = strategy.extract_metrics(usage)
         if not isinstance(claim, Known):
@@ -74,10 +69,8 @@ def _has_writes_of_unstated_lifetime(usage: Usage) -> bool:
 
 def _lifetimes(request: Request, body: Json) -> list[Lifetime] | None:
     """The lifetimes of the markers that the provider saw, or `None` when they cannot be told."""
-    if shape := request.shape:
-        seen = markers_seen(shape, request.added, request.target.capability) or dict(shape.markers)
-        if seen:
-            return list(seen.values())
+    if seen := lifetimes_seen(request):
+        return seen
     try:  # The prompt was not read, or has a marker in a place where we read none.
         return None if re.search(rb'"ttl": ?"\d+h"', encode(body)) else []
     except (UnreadablePrompt, TypeError, ValueError) as error:

@@ -11,8 +11,8 @@ from ..model.labels import clean
 from ..model.result import Fault
 from ..model.shape import Shape
 from ..wires.prompt import Prompt, encode
+from ..wires.shaping import tool_name
 from .changed_lines import changed_lines
-from .declared.injections import tool_name
 
 # About ten prompts of 200,000 tokens with nothing in common. A block that prompts share is kept once.
 _MOST_CHARACTERS = 8_000_000

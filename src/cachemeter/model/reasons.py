@@ -43,6 +43,16 @@ ABOUT_THE_PAST = (NO_EARLIER_CALL, PAST_NOT_SEEN, PAST_FORGOTTEN)
 PARENT_MISSING = "parent-missing"
 ORDER_UNKNOWN = "order-unknown"
 FROM_A_LATER_RELEASE = "later-release"
+PROMPT_CUT = "prompt-cut"
+
+# What a log does not show of a call whose prompt it has. `engine.blind_spots` says which causes each rules out.
+RESHAPED = "prompt-reshaped"
+MEDIA_DROPPED = "media-dropped"
+ACCOUNT_NOT_SEEN = "account-not-seen"
+MAY_BE_SAMPLED = "may-be-sampled"
+SAMPLED = "sampled"
+COARSE_TIMES = "coarse-times"
+NO_TIMES = "no-times"
 
 BATCH = "batch"
 BACKGROUND = "background"
@@ -86,7 +96,15 @@ SENTENCES = {
     OUTPUT_NOT_RECORDED: "An earlier cachemeter wrote the record, with too little in it to price the output.",
     PROMPT_ON_SERVER: "Part of the prompt is held on the provider's server.",
     PROMPT_UNREADABLE: "The request is not in a shape that cachemeter reads.",
-    PROMPT_NOT_SEEN: "The call was metered from another instrumentation's span, which has no prompt to compare.",
+    PROMPT_NOT_SEEN: "The call was metered from a span or a log that has no prompt to compare.",
+    PROMPT_CUT: "The log holds only part of the prompt, since it was truncated or redacted.",
+    RESHAPED: "The log has the prompt in a form of its own, and the cause may lie in what that leaves out.",
+    MEDIA_DROPPED: "The log leaves out the data of images and files, so two that differ can look the same.",
+    ACCOUNT_NOT_SEEN: "The log does not say which account the call used, and each has a cache of its own.",
+    MAY_BE_SAMPLED: "Part of the cause depends on which calls came between, and traces may leave some out.",
+    SAMPLED: "The traces are sampled, so calls that wrote or renewed an entry are missing.",
+    COARSE_TIMES: "The log's times do not show which calls overlapped.",
+    NO_TIMES: "A batch does not say when each of its requests ran, or in which order.",
     SERVER_TOOLS: "The provider made several passes, so the counts cover more than the prompt that was sent.",
     NO_EARLIER_CALL: "There was no earlier call of this site, model and account to compare it with.",
     PAST_NOT_SEEN: "Earlier turns of its conversation were not seen here; another worker may have sent them.",

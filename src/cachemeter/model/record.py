@@ -39,6 +39,8 @@ class Request(NamedTuple):
     """The call site's file and line."""
     tags: Tags = ()
     declared: Declared | None = None
+    blind_spots: tuple[str, ...] = ()
+    """For a call from another tool's log: codes from `reasons` for what that log does not show."""
 
 
 class Outcome(NamedTuple):

@@ -3,19 +3,32 @@
 The tables of scopes hold what each instrumentation was seen to write: `make check-peers` checks them.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import orjson
 
 from ..model import reasons
-from ..model.usage import Usage, count_usage
+from ..model.usage import Usage, count_usage, sum_usage
 from ..wires.anthropic import ANTHROPIC
 from ..wires.openai import CHAT
 from . import names
 
-_INPUT = (names.GEN_AI_INPUT, "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
-_OUTPUT = (names.GEN_AI_OUTPUT, "gen_ai.usage.completion_tokens", "llm.token_count.completion")
+_INPUT = (
+    names.GEN_AI_INPUT,
+    "gen_ai.usage.prompt_tokens",
+    "llm.token_count.prompt",
+    "ai.usage.inputTokens",
+    "ai.usage.promptTokens",
+)
+_OUTPUT = (
+    names.GEN_AI_OUTPUT,
+    "gen_ai.usage.completion_tokens",
+    "llm.token_count.completion",
+    "ai.usage.outputTokens",
+    "ai.usage.completionTokens",
+)
 _OUTPUT_AUDIO = ("gen_ai.usage.details.output_audio_tokens", "llm.token_count.completion_details.audio")
 # pydantic-ai leaves a 0 out of the conventional attributes, and copies Anthropic's own fields under `details`.
 _READ = (
@@ -24,6 +37,9 @@ _READ = (
     "gen_ai.usage.details.cache_read_input_tokens",
     "gen_ai.usage.details.cache_read_tokens",
     "llm.token_count.prompt_details.cache_read",
+    "gen_ai.usage.input_tokens.cached",
+    "ai.usage.inputTokenDetails.cacheReadTokens",
+    "ai.usage.cachedInputTokens",
 )
 _WRITE = (
     names.GEN_AI_WRITE,
@@ -32,27 +48,37 @@ _WRITE = (
     "gen_ai.usage.details.cache_creation_input_tokens",
     "gen_ai.usage.details.cache_write_tokens",
     "llm.token_count.prompt_details.cache_write",
+    "gen_ai.usage.input_tokens.cache_write",
+    "ai.usage.inputTokenDetails.cacheWriteTokens",
 )
 _WRITE_SHORT = "anthropic.usage.cache_creation.ephemeral_5m_input_tokens"
 _WRITE_LONG = "anthropic.usage.cache_creation.ephemeral_1h_input_tokens"
-_PROVIDER = (names.PROVIDER, "gen_ai.system", "llm.provider", "llm.system")
+_PROVIDER = (names.PROVIDER, "gen_ai.system", "llm.provider", "llm.system", "ai.model.provider")
+_COMPACTION_INPUT = "anthropic.usage.compaction.input_tokens"
+_COMPACTION_OUTPUT = "anthropic.usage.compaction.output_tokens"
+_URL = ("gen_ai.openai.api_base", "openai.api_base", names.SERVER_ADDRESS)
+_MODEL = (names.REQUEST_MODEL, "llm.request.model_name", "llm.model_name", "ai.model.id")
+# The Vercel AI SDK names a provider together with its API, as in `anthropic.messages`.
+_API_SUFFIX = re.compile(r"\.(messages|chat|responses|completion|generative-ai)$")
 _PROVIDER_SPELLINGS = {
     spelling: name
     for name, spellings in {
-        "aws.bedrock": ("aws", "bedrock"),
+        "aws.bedrock": ("aws", "bedrock", "amazon-bedrock", "bedrock_converse", "bedrock.anthropic"),
         "azure.ai.inference": ("az.ai.inference",),
         "azure.ai.openai": ("azure", "az.ai.openai"),
         "gcp.gemini": ("google", "gemini", "google-gla"),
-        "gcp.vertex_ai": ("vertex_ai", "vertexai", "google-vertex", "google-cloud"),
+        "gcp.vertex_ai": (
+            "vertex_ai", "vertex_ai_beta", "vertexai", "google-vertex", "google-cloud", "google.vertex",
+            "vertex.anthropic", "googlevertex.anthropic",
+        ),
         "mistral_ai": ("mistral", "mistralai"),
         "x_ai": ("xai",),
     }.items()
     for spelling in spellings
-}
+}  # fmt: skip
 
 # These write no count that the response lacked. Any other may write 0 for it, as OpenLLMetry and OpenLIT do.
 _TRUSTED_ZEROS = frozenset({
-    "com.anthropic.sdk.python",
     "logfire.anthropic",
     "logfire.openai",
     "openinference.instrumentation.anthropic",
@@ -62,6 +88,10 @@ _TRUSTED_ZEROS = frozenset({
     "opentelemetry.instrumentation.genai.openai",
     "pydantic-ai",
 })  # fmt: skip
+_ANTHROPICS_OWN = "com.anthropic."  # This opens the scopes of its API and of its SDKs, whose zeros are trusted too.
+_VERCEL = ("ai", "gen_ai")
+# These APIs always give both counts, so a response that had one had the other.
+_WITH_BOTH_COUNTS = ("anthropic", "aws.bedrock")
 # Against the conventions, these leave cached tokens out of the input count.
 _FRESH_INPUT_ONLY = frozenset({
     "openlit.instrumentation.anthropic",
@@ -85,48 +115,72 @@ def _first(attributes: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
     return next((value for key in keys if (value := attributes.get(key)) is not None), None)
 
 
-def _text(attributes: Mapping[str, Any], *keys: str) -> str | None:
+def text_of(attributes: Mapping[str, Any], *keys: str) -> str | None:
     value = _first(attributes, keys)
     return value if isinstance(value, str) else None
 
 
+def decoded(value: object) -> Any:
+    """An attribute's JSON. It is `None` when the attribute is absent, or was cut by a limit on the length of values."""
+    try:
+        return orjson.loads(value) if isinstance(value, str) else value
+    except orjson.JSONDecodeError:
+        return None
+
+
+def provider_named(spelling: str | None) -> str | None:
+    """As the GenAI conventions name it."""
+    name = _API_SUFFIX.sub("", (spelling or "").lower())
+    return _PROVIDER_SPELLINGS.get(name, name) or None
+
+
 def read_span(attributes: Mapping[str, Any], scope: str) -> ForeignCall:
-    provider = (_text(attributes, *_PROVIDER) or "").lower()
-    host, served_by = _text(attributes, names.SERVER_ADDRESS) or "", _text(attributes, names.RESPONSE_MODEL)
+    provider, host = provider_named(text_of(attributes, *_PROVIDER)), text_of(attributes, *_URL) or ""
+    served_by = text_of(attributes, names.RESPONSE_MODEL, "llm.response.model_name", "ai.response.model")
     if "//" not in host and host.count(":") > 1:  # This is an IPv6 address.
         host = f"[{host.strip('[]')}]"
+    usage = _providers_own_usage(attributes, scope) or _usage(attributes, scope, provider)
+    if (
+        usage and _COMPACTION_INPUT in attributes
+    ):  # It is billed too, and the span does not say how much of it was read.
+        compaction = count_usage(
+            attributes[_COMPACTION_INPUT], None, inclusive=True, output=attributes.get(_COMPACTION_OUTPUT)
+        )
+        usage = sum_usage([usage, compaction])
     return ForeignCall(
-        _PROVIDER_SPELLINGS.get(provider, provider) or None,
+        provider,
         host if "//" in host else f"https://{host}",
-        _text(attributes, names.REQUEST_MODEL, "llm.request.model_name", "llm.model_name") or served_by or "unknown",
+        text_of(attributes, *_MODEL) or served_by or "unknown",
         served_by,
-        _text(attributes, "openai.response.service_tier", "anthropic.response.service_tier"),
-        _providers_own_usage(attributes, scope) or _usage(attributes, scope),
+        text_of(attributes, "openai.response.service_tier", "anthropic.response.service_tier"),
+        usage,
     )
 
 
 def _providers_own_usage(attributes: Mapping[str, Any], scope: str) -> Usage | None:
-    if scope not in _LOGFIRE_WIRES:
-        return None
-    try:
-        raw = orjson.loads(_text(attributes, "gen_ai.usage.raw") or "")
-    except orjson.JSONDecodeError:  # It is absent, or cut by a limit on the length of values.
-        return None
+    raw = decoded(attributes.get("gen_ai.usage.raw")) if scope in _LOGFIRE_WIRES else None
     return _LOGFIRE_WIRES[scope].read_usage(raw) if isinstance(raw, dict) else None
 
 
-def _usage(attributes: Mapping[str, Any], scope: str) -> Usage | None:
+def _usage(attributes: Mapping[str, Any], scope: str, provider: str | None) -> Usage | None:
     input, read, write = (_first(attributes, keys) for keys in (_INPUT, _READ, _WRITE))
     if input is None and read is None:
         return None
-    trusted, inclusive = scope in _TRUSTED_ZEROS, scope not in _FRESH_INPUT_ONLY
+    trusted = scope in _TRUSTED_ZEROS or scope.startswith(_ANTHROPICS_OWN)
+    inclusive = scope not in _FRESH_INPUT_ONLY
     if not (inclusive or trusted) and read is None:
         input = None  # It may have lost cached tokens along with their count.
     short, long = attributes.get(_WRITE_SHORT), attributes.get(_WRITE_LONG)
     output = _first(attributes, _OUTPUT) or None  # Even a trusted one writes 0 for a stream that was cut short.
     usage = count_usage(input, read, write, inclusive=inclusive, write_short=short, write_long=long, output=output)
     usage = usage.with_output_kinds({"audio": _first(attributes, _OUTPUT_AUDIO)})
-    if trusted or usage.problem:
+    return usage if trusted else without_doubtful_zeros(usage, provider if scope in _VERCEL else None)
+
+
+def without_doubtful_zeros(usage: Usage, provider: str | None) -> Usage:
+    """For a tool that writes 0 where the response had no count. `provider` is the API that it parsed, if known."""
+    had_cache_counts = usage.write or (usage.read and provider in _WITH_BOTH_COUNTS)
+    if usage.problem or had_cache_counts:
         return usage
     problem = reasons.UNTRUSTED_ZERO if usage.read == 0 else None
     return usage._replace(

@@ -30,7 +30,7 @@ _WEB_KEYS = ("http.route", "http.request.method", "http.method")
 _WEB_SCOPES = re.compile(r"(^|\.)(asgi|wsgi|starlette|fastapi|flask|django)(\.|$)")
 # What LangChain and its instrumentations call every chain, graph or agent that the application did not name.
 _DEFAULT_NAME = re.compile(r"invoke_(agent|workflow)|(\w+ )?(LangGraph|Runnable[A-Z]\w*(<.*>)?)(\.\w+)?")
-_AGENT_KEYS = (names.AGENT_NAME, "agent.name", "agent_name")
+_AGENT_KEYS = (names.AGENT_NAME, "agent.name", "agent_name", "ai.telemetry.functionId")
 # OpenInference's LangChain spans are blank until they end, are never current, and in async code start on another
 # thread. Only a name tells them apart: a model's is its class's, unless the application gives it another.
 _LANGCHAIN_SCOPE = "openinference.instrumentation.langchain"
@@ -196,13 +196,17 @@ def enclosing(spans: list[Any], innermost: int | None) -> Iterator[Any]:
 
 def agent_name(ancestors: list[Any]) -> str | None:
     for span in ancestors:
-        attributes = attributes_of(span)
-        for key in _AGENT_KEYS:
-            if isinstance(name := attributes.get(key), str) and name and not _DEFAULT_NAME.fullmatch(name):
-                return name
-        if attributes.get(_OPENINFERENCE_KIND) == "AGENT" and not _DEFAULT_NAME.fullmatch(span.name):
-            return str(span.name)
+        if name := agent_named_by(attributes_of(span), getattr(span, "name", "")):
+            return name
     return None
+
+
+def agent_named_by(attributes: Mapping[str, Any], span_name: str) -> str | None:
+    for key in _AGENT_KEYS:
+        if isinstance(name := attributes.get(key), str) and name and not _DEFAULT_NAME.fullmatch(name):
+            return name
+    is_named_agent = attributes.get(_OPENINFERENCE_KIND) == "AGENT" and not _DEFAULT_NAME.fullmatch(span_name)
+    return span_name if is_named_agent else None
 
 
 def are_same_model(one: str, other: str) -> bool:

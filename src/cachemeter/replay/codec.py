@@ -58,6 +58,7 @@ def _store_call(record: Record, prompt: schema.Prompt | None, key: Key) -> schem
         location=request.location,
         tags=dict(request.tags) or None,
         declared=request.declared,
+        blind_spots=request.blind_spots,
     )
 
 
@@ -108,6 +109,7 @@ def decode(line: schema.Line, shape: Shape | None) -> Record | UnmeteredRequest:
         clean(call.location) if call.location else None,
         stored_tags(call.tags.items()) if call.tags else (),
         declared=Declared(*call.declared) if call.declared else None,
+        blind_spots=tuple(filter(None, map(_reason, call.blind_spots))),
     )
     measured = _restore_usage(call.usage)
     if measured.output_usd is None and measured.output_reason is None:

@@ -118,6 +118,7 @@ class Call(_Stored, frozen=True):
     location: str | None = None
     tags: dict[str, str] | None = None
     declared: tuple[Count, Markers | None, Count, bool] | None = None
+    blind_spots: tuple[str, ...] = ()
 
 
 class Version(_Stored, frozen=True):

@@ -1,8 +1,15 @@
 """The responses behind one call. Middleware can make a call out of several billed requests, or out of none."""
 
 from ..model import reasons
+from ..model.usage import Usage
 from .base import Reading, Wire, mapping
 from .prompt import Json
+
+
+def usage_in(wire: Wire, reading: Reading, if_missing: str) -> Usage:
+    usage = wire.read_usage(reading.usage or {})
+    is_whole_body = if_missing in (reasons.NO_USAGE, reasons.BODY_NOT_READ)
+    return usage._replace(output=None) if reading.is_partial and not is_whole_body else usage
 
 
 class Responses:

@@ -1,15 +1,20 @@
 """From a prompt to its shape, which is all of it that outlives the call."""
 
 import re
+from collections.abc import Iterable, Mapping
+from typing import Any
 
+from ..guard import raise_if_interrupted
 from ..model import blocks, reasons
 from ..model.blocks import NO_BLOCKS, Block, Blocks
+from ..model.labels import clean
 from ..model.shape import Shape
 from . import cutting, media
 from .base import Wire
-from .prompt import MEDIA_SIZE, Prompt, UnreadablePrompt, encode
+from .prompt import MEDIA_SIZE, Json, Prompt, UnreadablePrompt, encode
 
 MAX_BYTES = 64 * 1024 * 1024
+_MOST_TOOL_NAMES = 64  # a shuffle moves every tool, and a culprit is among the first that differ
 _BASE64 = re.compile(rb"[\w+/=-]+")
 _BASE64_SAMPLE = 1024
 # By a block's `type`, or on wires that have none, by its keys.
@@ -20,6 +25,15 @@ _KINDS = (
 )
 
 
+def prompt_in(wire: Wire, body: Json) -> Prompt:
+    """Raises `UnreadablePrompt`, whatever is wrong with the body."""
+    try:
+        return wire.read_prompt(body)
+    except (TypeError, KeyError, AttributeError, ValueError, RecursionError) as error:
+        raise_if_interrupted(error)
+        raise UnreadablePrompt(reasons.PROMPT_UNREADABLE) from None
+
+
 def shape_of(wire: Wire, prompt: Prompt, parent: Shape | None) -> Shape:
     """`parent` is any earlier prompt in the same dialect. The blocks that it had too are copied, which saves work."""
     earlier = parent.blocks if parent else NO_BLOCKS
@@ -27,6 +41,28 @@ def shape_of(wire: Wire, prompt: Prompt, parent: Shape | None) -> Shape:
     settings, markers = tuple(prompt.settings), tuple(prompt.markers)
     suspects, refuses_pings = tuple(prompt.suspects), prompt.refuses_pings
     return Shape(wire.dialect, prompt.layout, found, settings, markers, prompt.implicit, (), suspects, refuses_pings)
+
+
+def changed_tools(shape: Shape, earlier: Shape) -> list[int]:
+    """The positions of the first tools that differ from an earlier prompt's."""
+    new, old = (each.blocks.fingerprints[: each.layout.tools_end] for each in (shape, earlier))
+    if new == old or shape.wire != earlier.wire:
+        return []
+    return [at for at, fingerprint in enumerate(new) if at >= len(old) or old[at] != fingerprint][:_MOST_TOOL_NAMES]
+
+
+def tool_names(prompt: Prompt, positions: Iterable[int]) -> tuple[tuple[int, str], ...]:
+    return tuple((at, clean(name)) for at in positions if (name := tool_name(prompt.values[at])))
+
+
+def tool_name(tool: Any) -> str | None:
+    """The name in a tool's definition or call, on any wire."""
+    if not isinstance(tool, Mapping):
+        return None
+    for holder in tool, *(tool.get(key) for key in ("function", "custom", "toolSpec", "toolUse", "functionCall")):
+        if isinstance(holder, Mapping) and isinstance(holder.get("name"), str):
+            return str(holder["name"])
+    return None
 
 
 def _blocks(wire: Wire, prompt: Prompt, earlier: Blocks) -> Blocks:

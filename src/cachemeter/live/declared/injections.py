@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, TypedDict, Unpack, get_args
 
 from ...model.labels import clean
 from ...model.markers import Lifetime
+from ...wires.shaping import tool_name
 from .policies import Policy, checked_policy
 
 Texts: TypeAlias = str | Iterable[str | Mapping[str, Any]]
@@ -38,16 +39,6 @@ class _Piece(TypedDict, total=False):
     """Text that appears in a message, or the messages themselves."""
     cache: Policy | None
     lifetime: Lifetime
-
-
-def tool_name(tool: Any) -> str | None:
-    """The name in a tool's definition or call, on any wire."""
-    if not isinstance(tool, Mapping):
-        return None
-    for holder in tool, *(tool.get(key) for key in ("function", "custom", "toolSpec", "toolUse", "functionCall")):
-        if isinstance(holder, Mapping) and isinstance(holder.get("name"), str):
-            return str(holder["name"])
-    return None
 
 
 def message_texts(given: Texts) -> tuple[str, ...]:

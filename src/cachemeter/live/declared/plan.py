@@ -7,7 +7,8 @@ from ...engine.placement.prefixes import Part, plan_prefixes
 from ...model.blocks import ASSISTANT, USER
 from ...model.markers import Dropped, Marker
 from ...wires.prompt import Prompt
-from .injections import Injection, tool_name
+from ...wires.shaping import tool_name
+from .injections import Injection
 from .policies import Policy, PolicyContext, is_cacheable
 
 _BASE = "the base system prompt"

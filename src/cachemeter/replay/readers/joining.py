@@ -1,0 +1,259 @@
+"""Which mentions are of the same call. They may come late, out of order and more than once.
+
+Each mention waits for a window, and is then joined with all the others that have come for its call:
+
+- by an id that the provider gave,
+- or as a span around another, where a framework and a client both traced the call,
+- or as two sources that saw the same counts at the same time.
+
+A span around several calls only repeats them, and is dropped. So is a mention of a call that was given out already.
+"""
+
+from collections import OrderedDict, deque
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from ...model.tags import merged
+from ...model.usage import Usage
+from ...otel.other_spans import are_same_model
+from .mention import Link, LoggedPrompt, Mention
+
+_SHORTEST_UNIQUE_ID = 16  # Providers' ids are longer. Local servers and mocks give short ones, and repeat them.
+_DEEPEST = 64  # An agent framework nests about ten spans around a call.
+_MOST_CANDIDATES = 64  # of one size in one second, so that a flood of identical calls stays cheap
+_CLOCK_SLACK_SECONDS = 1  # Some logs have whole seconds.
+_NO_USAGE = Usage()
+
+
+@dataclass(slots=True, eq=False)
+class _Node:
+    mention: Mention
+    last_block: int | None
+    """It outlives the mention's prompt, which is let go once the call is given out."""
+    sources: set[str] | None = None
+    """Set once it is dealt with, to those of all the mentions of its call."""
+    indexed_by: list[Hashable] = field(default_factory=list)
+
+
+class Joiner:
+    def __init__(self, remembered: int) -> None:
+        """It keeps the latest `remembered` spans and entries. None waits for more than half as many to follow it."""
+        self._remembered, self._added = remembered, 0
+        self._known: OrderedDict[str, _Node | Link] = OrderedDict()
+        self._children: dict[str, dict[str, None]] = {}
+        self._index: dict[Hashable, dict[_Node, None]] = {}
+        self._sources: dict[str, None] = {}
+        self._waiting: deque[tuple[float, int, _Node]] = deque()
+
+    def add(self, item: Mention | Link, due: float) -> None:
+        """`due` is when its window ends, on the clock that `ready` is told."""
+        if item.key in self._known:
+            return
+        self._added += 1
+        if item.parent:
+            self._children.setdefault(item.parent, {})[item.key] = None
+            if item.parent in self._known:
+                self._known.move_to_end(item.parent)
+        if isinstance(item, Link):
+            self._known[item.key] = item
+            return
+        shape = item.prompt.shape
+        node = self._known[item.key] = _Node(item, shape.blocks.fingerprints[-1] if shape else None)
+        node.indexed_by += {*_unique_ids(item), *((item.source, *key) for key in _size_keys(item, (0,)))}
+        for key in node.indexed_by:
+            self._index.setdefault(key, {})[node] = None
+        self._sources[item.source] = None
+        if len(self._sources) > _MOST_CANDIDATES:
+            del self._sources[next(iter(self._sources))]
+        self._waiting.append((due, self._added, node))
+
+    def ready(self, now: float) -> Iterator[list[Mention]]:
+        """The mentions of each call whose window has ended, in the order that they were added. Each has its site."""
+        waiting = self._waiting
+        while waiting and (waiting[0][0] <= now or self._added - waiting[0][1] > self._remembered // 2):
+            node = waiting.popleft()[2]
+            if node.sources is None and (call := self._settle(node)):
+                yield call
+        while len(self._known) > self._remembered:
+            self._forget(self._known.popitem(last=False)[1])
+
+    def _settle(self, node: _Node) -> list[Mention]:
+        if self._only_repeats_others(node):
+            _close([node], set())
+            return []
+        group = self._surely_the_same(node)
+        if len(self._sources) > 1:
+            self._add_those_of_its_size(group)
+        is_counted = any(each.sources for each in group) or any(map(self._is_inside_a_counted_sum, group))
+        call = [] if is_counted else [self._with_site(each.mention) for each in group]
+        _close(group, {source for each in group for source in each.sources or (each.mention.source,)})
+        return call
+
+    def _only_repeats_others(self, node: _Node) -> bool:
+        """It is around several calls that were billed, or around attempts of which none is the same as itself."""
+        if node.mention.key not in self._children or node.sources:
+            return False
+        inner = self._inner(node)
+        billed = {_counts(each.mention).input for each in inner if not each.mention.answer.failed}
+        from_each = [each.mention.source for each in inner if not each.mention.answer.failed]
+        return len(billed - {None}) > 1 or len(set(from_each)) < len(from_each)
+
+    def _is_inside_a_counted_sum(self, node: _Node) -> bool:
+        outer = self._outer(node)
+        return bool(outer and outer.sources and not node.mention.answer.failed)
+
+    def _surely_the_same(self, node: _Node) -> list[_Node]:
+        group = [node]
+        for member in group:
+            for other in self._partners(member):
+                if other not in group and len(group) < _MOST_CANDIDATES and not self._only_repeats_others(other):
+                    group.append(other)
+        return group
+
+    def _partners(self, node: _Node) -> Iterator[_Node]:
+        for given_id in _unique_ids(node.mention):
+            others = islice(self._index.get(given_id, ()), _MOST_CANDIDATES)
+            yield from (other for other in others if other is not node and _id_means_the_same(node, other))
+        yield from self._final_attempt(node)
+        if (outer := self._outer(node)) and node in self._final_attempt(outer):
+            yield outer
+
+    def _final_attempt(self, node: _Node) -> list[_Node]:
+        """What a span around retries describes: the attempt that was answered, or else the last."""
+        inner = self._inner(node)
+        answered = [each for each in inner if not each.mention.answer.failed]
+        return answered or sorted(inner, key=lambda each: each.mention.end)[-1:]
+
+    def _inner(self, node: _Node) -> list[_Node]:
+        found, level = [], [node.mention.key]
+        for _ in range(_DEEPEST):
+            children = [self._known.get(child) for key in level for child in self._children.get(key, ())]
+            found += [child for child in children if isinstance(child, _Node) and _covers(node.mention, child.mention)]
+            level = [child.key for child in children if isinstance(child, Link) and not child.runs_a_tool]
+            if not level:
+                break
+        return found
+
+    def _outer(self, node: _Node) -> _Node | None:
+        for each in self._ancestors(node.mention):
+            if isinstance(each, _Node):
+                return each if _covers(each.mention, node.mention) else None
+            if each.runs_a_tool:
+                break
+        return None
+
+    def _ancestors(self, mention: Mention) -> Iterator[_Node | Link]:
+        key = mention.parent
+        for _ in range(_DEEPEST):
+            if key is None or (found := self._known.get(key)) is None:
+                return
+            yield found
+            key = found.parent if isinstance(found, Link) else found.mention.parent
+
+    def _add_those_of_its_size(self, group: list[_Node]) -> None:
+        """Such evidence is weak, so it adds at most one mention from each other source: the nearest in time."""
+        sources = {each.mention.source for each in group}
+        own = max((each.mention for each in group), key=lambda mention: _counts(mention).input or 0)
+        keys = _size_keys(own, (-1, 0, 1))
+        for source in self._sources:
+            if source in sources:
+                continue
+            near = (islice(self._index.get((source, *key), ()), _MOST_CANDIDATES) for key in keys)
+            alike = [node for nodes in near for node in nodes if all(_may_be(e.mention, node.mention) for e in group)]
+            for node in sorted(alike, key=lambda each: abs(each.mention.end - own.end)):
+                theirs = self._surely_the_same(node)
+                their_sources = node.sources or {each.mention.source for each in theirs}
+                if sources.isdisjoint(their_sources) and not self._only_repeats_others(node):
+                    group += theirs
+                    sources |= their_sources
+                    break
+
+    def _with_site(self, mention: Mention) -> Mention:
+        """The nearest agent around it, or else the nearest span that the application named. It inherits tags too."""
+        if not (around := list(self._ancestors(mention))):
+            return mention
+        tags = mention.origin.tags
+        for each in around:
+            tags = merged(each.tags if isinstance(each, Link) else each.mention.origin.tags, tags)
+        agents = (each.agent if isinstance(each, Link) else each.mention.origin.site for each in around)
+        own_names = (each.name for each in around if isinstance(each, Link))
+        site = mention.origin.site or next(filter(None, agents), None) or next(filter(None, own_names), None)
+        return mention._replace(origin=mention.origin._replace(site=site, tags=tags))
+
+    def _forget(self, known: _Node | Link) -> None:
+        item = known if isinstance(known, Link) else known.mention
+        if item.parent:
+            del self._children[item.parent][item.key]
+            if not self._children[item.parent]:
+                del self._children[item.parent]
+        for key in () if isinstance(known, Link) else known.indexed_by:
+            del self._index[key][known]  # type: ignore[arg-type]
+            if not self._index[key]:
+                del self._index[key]
+
+
+def _close(group: list[_Node], sources: set[str]) -> None:
+    for node in group:
+        node.sources, node.mention = sources, node.mention._replace(prompt=LoggedPrompt())
+
+
+def _counts(mention: Mention) -> Usage:
+    return mention.answer.usage or _NO_USAGE
+
+
+def _unique_ids(mention: Mention) -> list[str]:
+    return [given for given in mention.answer.ids if len(given) >= _SHORTEST_UNIQUE_ID]
+
+
+def _size_keys(mention: Mention, offsets: tuple[int, ...]) -> list[tuple[int | None, bool, int]]:
+    """A log's one time may be the call's start or its end."""
+    seconds = sorted({int(time) + offset for time in (mention.start, mention.end) for offset in offsets})
+    return [(_counts(mention).input, mention.answer.failed, second) for second in seconds]
+
+
+def _counts_agree(one: Mention, other: Mention) -> bool:
+    a, b = _counts(one), _counts(other)
+    pairs = (a.input, b.input), (a.read, b.read), (a.write, b.write), (a.output, b.output)
+    return all(x == y or x is None or y is None for x, y in pairs)
+
+
+def _overlap(one: Mention, other: Mention) -> bool:
+    slack = 0 if one.trace and other.trace else _CLOCK_SLACK_SECONDS
+    return max(one.start, other.start) <= min(one.end, other.end) + slack
+
+
+def _ids_conflict(one: Mention, other: Mention) -> bool:
+    """Each has an id of the same kind, such as `msg_`, and they have none in common."""
+    ours, theirs = one.answer.ids, other.answer.ids
+    return set(ours).isdisjoint(theirs) and any(a[:4] == b[:4] for a in ours for b in theirs)
+
+
+def _same_model(one: Mention, other: Mention) -> bool:
+    models = one.endpoint.model, other.endpoint.model
+    return "unknown" in models or are_same_model(*models)
+
+
+def _id_means_the_same(node: _Node, other: _Node) -> bool:
+    """Unless the server gives one id to different calls, as a mock may."""
+    one, two = node.mention, other.mention
+    if one.source != two.source:
+        return _counts_agree(one, two) or _overlap(one, two)
+    prompts_agree = node.last_block == other.last_block or None in (node.last_block, other.last_block)
+    return prompts_agree and _counts_agree(one, two) and one.origin.service == two.origin.service
+
+
+def _covers(outer: Mention, inner: Mention) -> bool:
+    """Some instrumentations leave an open stream's span current, so that later calls become its children."""
+    if _counts(outer).input and _counts(inner).input and _counts_agree(outer, inner):
+        return outer.source != inner.source or not _ids_conflict(outer, inner)
+    return outer.source != inner.source and _same_model(outer, inner)
+
+
+def _may_be(one: Mention, other: Mention) -> bool:
+    """For two mentions that neither an id nor a parent ties together."""
+    if one.trace and other.trace and one.trace != other.trace and one.origin[:3] != other.origin[:3]:
+        return False
+    return (
+        _overlap(one, other) and _counts_agree(one, other) and _same_model(one, other) and not _ids_conflict(one, other)
+    )
