@@ -16,7 +16,7 @@ from .counts import counted_points
 from .diagnosis import Verdict, diagnose
 from .history import Aftermath, History, Remembered
 from .placement.planner import Plan, Planner, Wishes
-from .prediction import predict
+from .prediction import ProviderCache, predict
 from .ruler import Sizes
 from .shortfall import Evidence
 from .suspects import Suspects
@@ -39,6 +39,7 @@ class Engine:
         history_bytes = history_bytes or tuning.HISTORY_BYTES
         self.history = History(history_bytes)
         self._cache = Cache(history_bytes // tuning.HISTORY_BYTES_PER_ENTRY)
+        self._predicted = ProviderCache(history_bytes // tuning.HISTORY_BYTES_PER_ENTRY)
         self._other_workers = OtherWorkers()
         self._sizes = Sizes()
         self._suspects = Suspects()
@@ -75,13 +76,13 @@ class Engine:
         return Flight(request, now, self.history.remember(prompt), visit, plan)
 
     def predict(self, flight: Flight, input_tokens: int | None = None) -> Usage:
-        """What the provider would count for a call that has just been sent. Its size is by default from its bytes."""
+        """What a provider would count for a call that has just been sent, going by the calls predicted before it."""
         if flight.visit is None:
             raise ValueError("only a prompt that was read can be predicted")
         prompt, blocks = flight.visit.prompt, flight.visit.prompt.shape.blocks
         size = input_tokens or round(self._sizes.density(prompt.site, prompt.model) * blocks.ends[-1])
         ruler = self._sizes.ruler(prompt.site, prompt.model, blocks, [(len(blocks.roles), size)])
-        return predict(flight.visit, self._cache, ruler)
+        return predict(flight.visit, self._predicted, ruler)
 
     def started(self, flight: Flight) -> None:
         self._fresh_plan = None

@@ -103,10 +103,17 @@ def is_not_stored_yet(visit: Visit, closest: Remembered) -> bool:
 
 def removal_by_the_provider(call: Evidence, earlier: Remembered, carried_end: int) -> str | None:
     """The provider took something out of the part of the request that was carried over from `earlier`."""
-    # Thinking stays while a tool loop runs, and goes at the user's next turn.
-    old, roles = earlier.shape.blocks, call.prompt.shape.blocks.roles
-    if call.capability.strips_thinking and USER in roles[carried_end:]:
-        was_kept = THINKING in old.kinds[old.roles.rfind(USER) + 1 :]
-        if was_kept and THINKING in call.prompt.shape.blocks.kinds[:carried_end]:
-            return causes.THINKING_STRIPPED
+    if first_stripped_thinking(call.visit, earlier, carried_end) is not None:
+        return causes.THINKING_STRIPPED
     return causes.CONTEXT_CLEARED if call.outcome.context_cleared else None
+
+
+def first_stripped_thinking(visit: Visit, earlier: Remembered, carried_end: int) -> int | None:
+    """Where `earlier` has thinking that the provider now drops. It stays in a tool loop, and goes at a user's turn."""
+    old, new = earlier.shape.blocks, visit.prompt.shape.blocks
+    if not (
+        visit.capability.strips_thinking and USER in new.roles[carried_end:] and THINKING in new.kinds[:carried_end]
+    ):
+        return None
+    position = old.kinds.find(THINKING, old.roles.rfind(USER) + 1)
+    return position if position >= 0 else None

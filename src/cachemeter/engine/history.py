@@ -184,7 +184,7 @@ class History:
         continued = prompt.predecessor.call.number if prompt.predecessor else None
         others = [number for number in self._recent.pop(prompt.origin, ()) if number != continued]
         self._recent[prompt.origin] = (prompt.number, *others[: tuning.RECENT_PROMPTS - 1])
-        while len(self._prompts) > 1 and self._is_full():
+        while len(self._prompts) > 1 and self.bytes > self._most_bytes:
             oldest = next(iter(self._prompts.values()))
             self._last_forgotten[oldest.site] = oldest.time
             self._forget(oldest)
@@ -237,9 +237,9 @@ class History:
         telling = head_anchors[: -2 if has_same_tools else -1]
         return any(anchor in self._by_anchor for anchor in telling)
 
-    def _is_full(self) -> bool:
-        index_bytes = (len(self._by_prefix) + len(self._by_anchor)) * tuning.BYTES_PER_INDEX_KEY
-        return self._bytes + index_bytes > self._most_bytes
+    @property
+    def bytes(self) -> int:
+        return self._bytes + (len(self._by_prefix) + len(self._by_anchor)) * tuning.BYTES_PER_INDEX_KEY
 
     def _forget(self, remembered: Remembered, *, is_superseded: bool = False) -> None:
         if remembered.number not in self._prompts:

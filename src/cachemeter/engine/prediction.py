@@ -1,43 +1,115 @@
-"""The usage that a provider would report for a call, going by our own picture of its cache."""
+"""The usage that a provider would report, for where none answers: in a test, or in a forecast.
 
+`cache` holds what counts have shown of a real provider's entries. This stands in for the provider itself.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeVar
+
+from ..bounded import BoundedDict
 from ..model.blocks import common_prefix
 from ..model.shape import Setting, Shape
 from ..model.usage import Usage
 from . import tuning
-from .cache import Cache, Match, Visit
+from .cache import Visit, lifetime_of
 from .edits import compare_pieces
 from .hindrances import is_not_stored_yet, is_out_of_reach
 from .history import Comparison, Remembered
 from .ruler import Ruler
 
+T = TypeVar("T")
 
-def predict(visit: Visit, cache: Cache, ruler: Ruler) -> Usage:
-    """It changes nothing. A cache whose rules are not known is taken to be an automatic one."""
-    size = ruler.tokens(visit.prompt.shape.layout.length)
+
+class Stored(NamedTuple):
+    lifetime_seconds: float
+    expires: float
+
+
+class ReadLimits(NamedTuple):
+    """What is known of a call's read whatever its markers, in tokens."""
+
+    least: int = 0
+    most: int | None = None
+
+
+NO_LIMITS = ReadLimits()
+
+
+class Served(NamedTuple):
+    usage: Usage
+    written: dict[int, Stored]
+    """By prefix key. Others can read them once the response has started."""
+
+
+class ProviderCache:
+    """A provider that caches at markers. Of a visit it uses the prompt, the capability and the markers."""
+
+    def __init__(self, most_entries: int) -> None:
+        self._entries: BoundedDict[int, Stored] = BoundedDict(most_entries)
+
+    def find(self, visit: Visit) -> int:
+        """How many blocks the deepest live entry within a marker's reach has. It changes nothing."""
+        now = visit.prompt.time
+        found = in_reach(visit, self._entries)
+        return next((position + 1 for position, entry in found if entry.expires > now), 0)
+
+    def serve(self, visit: Visit, ruler: Ruler, limits: ReadLimits = NO_LIMITS) -> Served:
+        """Reading an entry, or marking one inside what is read, starts its lifetime again."""
+        keys, now, blocks = visit.prompt.prefix_keys, visit.prompt.time, self.find(visit)
+        usage, written = count_at_markers(visit, ruler, ruler.tokens(blocks), limits), {}
+        if blocks:
+            self._renew(keys[blocks - 1], now)
+        for position, lifetime in visit.marked.items():
+            tokens, entry = ruler.tokens(position + 1), self._entries.get(keys[position])
+            if entry and entry.expires > now and tokens <= (usage.read or 0):
+                self._renew(keys[position], now)
+            elif tokens >= minimum_of(visit):
+                seconds = lifetime_of(visit.capability, lifetime == "long")
+                written[keys[position]] = Stored(seconds, now + seconds)
+        return Served(usage, written)
+
+    def store(self, served: Served) -> None:
+        for key, entry in served.written.items():
+            self._entries.pop(key, None)
+            self._entries[key] = entry
+
+    def _renew(self, key: int, now: float) -> None:
+        seconds = self._entries.pop(key).lifetime_seconds
+        self._entries[key] = Stored(seconds, now + seconds)
+
+
+def in_reach(visit: Visit, by_prefix_key: Mapping[int, T]) -> Iterator[tuple[int, T]]:
+    """What the provider finds by looking back from the markers, with its position, deepest first."""
+    keys = visit.prompt.prefix_keys
+    for position in reversed(range(min(visit.prompt.known, max(visit.marked, default=-1) + 1))):
+        if keys[position] in by_prefix_key and not is_out_of_reach(visit, position):
+            yield position, by_prefix_key[keys[position]]
+
+
+def minimum_of(visit: Visit) -> int:
+    return visit.capability.minimum_tokens or tuning.USUAL_MINIMUM_TOKENS
+
+
+def count_at_markers(visit: Visit, ruler: Ruler, found: int, limits: ReadLimits) -> Usage:
+    """The usage of a call that finds so many tokens in the cache. It writes from there to its last marker."""
+    cached = cached_long = 0
+    for position, lifetime in visit.marked.items():
+        if (tokens := ruler.tokens(position + 1)) >= minimum_of(visit):
+            cached = max(cached, tokens)
+            cached_long = max(cached_long, tokens) if lifetime == "long" else cached_long
+    read = max(found if limits.most is None else min(found, limits.most), min(limits.least, cached))
+    write, long = max(cached - read, 0), max(cached_long - read, 0)
+    return Usage(ruler.tokens(visit.prompt.shape.layout.length), read, write, write - long, long)
+
+
+def predict(visit: Visit, provider: ProviderCache, ruler: Ruler) -> Usage:
+    """For a call that is answered at once. A cache whose rules are not known is taken to be an automatic one."""
     if visit.capability.mode == "breakpoints":
-        return _at_markers(visit, _entry_in_reach(visit, cache), ruler, size)
+        served = provider.serve(visit, ruler)
+        provider.store(served)
+        return served.usage
+    size = ruler.tokens(visit.prompt.shape.layout.length)
     return Usage(size, 0 if visit.capability.mode == "none" else _read_automatically(visit, ruler), 0)
-
-
-def _entry_in_reach(visit: Visit, cache: Cache) -> Match | None:
-    """The deepest live entry that the provider finds by looking back from a marker."""
-    prompt, capability, live = visit.prompt, visit.capability, visit.lookup.live
-    while live and (live.position > max(visit.marked, default=-1) or is_out_of_reach(visit, live.position)):
-        live = cache.look_up(prompt._replace(known=live.position), capability).live
-    return live
-
-
-def _at_markers(visit: Visit, live: Match | None, ruler: Ruler, size: int) -> Usage:
-    minimum = visit.capability.minimum_tokens or tuning.USUAL_MINIMUM_TOKENS
-    read = read_through = 0
-    if live:
-        read_through = live.position + 1
-        read = min(live.entry.tokens or ruler.tokens(read_through), size)
-    ends = {position + 1: lifetime for position, lifetime in visit.marked.items() if position >= read_through}
-    written = {end: max(ruler.tokens(end) - read, 0) for end in ends if ruler.tokens(end) >= minimum}
-    write = max(written.values(), default=0)
-    long = max((tokens for end, tokens in written.items() if ends[end] == "long"), default=0)
-    return Usage(size, read, write, write - long, long)
 
 
 def _read_automatically(visit: Visit, ruler: Ruler) -> int:

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from ..engine.core import Engine, Flight
 from ..guard import report_fault
@@ -13,13 +14,16 @@ from ..report.report import Report, build_report
 from ..report.tally import Ledger, line_of
 from .clocks import ClockCheck
 from .files import Omissions, find_stretches, list_files
+from .forecasts.forecaster import Forecaster
 from .merge import merged_events
 from .reader import SENT, STARTED, Event
 
 FLEET_HISTORY_BYTES = 256 * 1024 * 1024  # as much as eight live workers remember, and a report stays under 1 GB
 
 
-def replay(events: Iterable[Event], until: float = math.inf) -> Iterator[Result | UnmeteredRequest]:
+def replay(
+    events: Iterable[Event], until: float = math.inf, forecaster: Forecaster | None = None
+) -> Iterator[Result | UnmeteredRequest]:
     """Each call's result, as it ends. Calls sent from `until` on have none."""
     engine, clocks = Engine(FLEET_HISTORY_BYTES), ClockCheck()
     flights: dict[int, Flight] = {}
@@ -33,9 +37,15 @@ def replay(events: Iterable[Event], until: float = math.inf) -> Iterator[Result 
             flight = flights[id(record)] = engine.sent(record.request, time)
             if flight.remembered:
                 clocks.note(flight.remembered.number, record)
+            if forecaster:
+                forecaster.sent(record, flight)
         elif kind == STARTED:
             engine.started(flights[id(record)])
+            if forecaster:
+                forecaster.started(record)
         else:
+            if forecaster:
+                forecaster.ended(record)
             try:
                 result = clocks.checked(engine.ended(flights.pop(id(record)), record.outcome))
             except Exception as error:  # As in a live process, one call's fault must not cost the whole report.
@@ -49,6 +59,7 @@ def report_on(
 ) -> Report:
     omissions, keys, ledger = Omissions(), set[str](), Ledger()
     workers = find_stretches(list_files(paths), omissions)
+    forecaster = Forecaster(since=start)
     done, total = 0, sum(stretch.stop - stretch.start for stretches in workers.values() for stretch in stretches)
 
     def advance(size: int) -> None:
@@ -57,7 +68,7 @@ def report_on(
         if progress:
             progress(done, total)
 
-    for result in replay(merged_events(workers, omissions, keys, advance), end):
+    for result in replay(merged_events(workers, omissions, keys, advance), end, forecaster):
         if isinstance(result, UnmeteredRequest):
             if result.moment.time >= start:
                 ledger.note_not_counted(result.reason)
@@ -66,4 +77,5 @@ def report_on(
                 ledger.note_not_counted(result.outcome.not_counted)
             else:
                 ledger.add(line_of(result), result)
-    return build_report(ledger.snapshot(), skipped=omissions.summary(), histories=max(len(keys), 1), is_recorded=True)
+    report = build_report(ledger.snapshot(), skipped=omissions.summary(), histories=max(len(keys), 1), is_recorded=True)
+    return replace(report, forecasts=forecaster.rows(report))

@@ -1,0 +1,137 @@
+"""The scenarios in which cachemeter places markers. Each worker plans from its own calls, and all share one cache."""
+
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...bounded import BoundedDict
+from ...engine.cache import markers_seen
+from ...engine.core import Engine, Flight
+from ...engine.fitting import as_sent, fit
+from ...engine.placement.payoff import multipliers
+from ...engine.placement.planner import Wishes
+from ...engine.prediction import ProviderCache, Served
+from ...model import reasons
+from ...model.claim import NotApplicable
+from ...model.markers import Declared
+from ...model.measurement import KNOWN, Measurement, Rates
+from ...model.record import Outcome, Record, Worker
+from ...model.usage import Usage
+from .recorded import MOST_ENTRIES, Replayed, cost_of, has_counts, was_served
+
+MOST_WORKER_BYTES = 128 * 1024 * 1024  # for each scenario: what four live workers remember at most
+# By tracemalloc: an engine that has seen nothing, and what a call leaves in it apart from its prompt.
+_BYTES_PER_ENGINE, _BYTES_PER_CALL = 8_000, 1_000
+_CALLS_THAT_FILL_AN_ENGINE = 12_000  # Its tables of entries and offers are full by then.
+_MOST_MODELS = 1_000
+
+
+@dataclass(slots=True)
+class _Process:
+    engine: Engine
+    calls: int = 0
+    bytes: int = 0
+
+
+class _Workers:
+    """A record does not say that its worker has stopped, so the one that has been quiet longest makes room."""
+
+    def __init__(self) -> None:
+        self._processes: OrderedDict[str, _Process] = OrderedDict()
+        self._bytes = 0
+
+    def engine_for_a_call(self, worker: Worker) -> Engine:
+        process = self._processes.pop(worker.name, None) or _Process(self._new_engine(worker))
+        process.calls = min(process.calls + 1, _CALLS_THAT_FILL_AN_ENGINE)
+        size = _BYTES_PER_ENGINE + process.calls * _BYTES_PER_CALL + process.engine.history.bytes
+        self._bytes, process.bytes = self._bytes + size - process.bytes, size
+        while self._bytes > MOST_WORKER_BYTES and self._processes:
+            self._bytes -= self._processes.popitem(last=False)[1].bytes
+        self._processes[worker.name] = process
+        return process.engine
+
+    def _new_engine(self, worker: Worker) -> Engine:
+        """What a worker knows at its first call."""
+        return Engine()
+
+
+class Sent(NamedTuple):
+    """A call in one scenario."""
+
+    served: Served
+    cost: float | None
+    planned_by: tuple[Engine, Flight] | None = None
+
+
+class Planned:
+    def __init__(self, *, long_lifetime: bool) -> None:
+        self._long_lifetime = long_lifetime
+        self._provider, self._workers = ProviderCache(MOST_ENTRIES), _Workers()
+        self._rates: BoundedDict[str, Rates] = BoundedDict(_MOST_MODELS)
+
+    def obstacle(self, record: Record) -> NotApplicable | str | None:
+        """Why the change would leave this call as it is, or a sentence on why nobody can tell what it would do."""
+        request, rates = record.request, record.outcome.measured.rates
+        capability = request.target.capability
+        if capability.mode != "breakpoints" or not capability.fields:
+            return NotApplicable("cachemeter places no markers for this model on this host")
+        if self._long_lifetime and not capability.long_lifetime_seconds:
+            return NotApplicable("this model has no long lifetime on this host")
+        if not self._long_lifetime and request.gate and request.gate.mode == "apply":
+            return NotApplicable('the site already has caching="apply"')
+        if self._long_lifetime and rates and rates.write_long is None:
+            return reasons.explain(reasons.NO_RATE)
+        if request.declared and request.declared.needs_text:
+            return "The markers would come from the application's own strategy or a split text, and need the prompt."
+        return None
+
+    def send_unchanged(self, call: Replayed) -> Sent:
+        if not was_served(call.record.outcome):
+            return Sent(call.served, None)
+        served = self._provider.serve(call.visit, call.ruler, call.limits)
+        return Sent(served, cost_of(call.record, served.usage))
+
+    def send_planned(self, call: Replayed) -> Sent:
+        request, now, shape = call.record.request, call.record.sent.time, call.visit.prompt.shape
+        engine, capability = self._workers.engine_for_a_call(request.worker), request.target.capability
+        if call.record.outcome.markers_rejected:
+            engine.pause_markers(request, now)
+        plan = engine.plan(request, now, self._wishes(call))
+        request = as_sent(request, plan, fit(plan, shape, capability))
+        flight = engine.sent(request, now, plan)
+        # The provider sees the request as it leaves, with the prefixes that the whole fleet has sent.
+        visit = call.visit._replace(marked=markers_seen(request.shape or shape, request.added, capability))
+        return self.send_unchanged(call._replace(visit=visit))._replace(planned_by=(engine, flight))
+
+    def started(self, sent: Sent) -> None:
+        self._provider.store(sent.served)
+        if sent.planned_by:
+            engine, flight = sent.planned_by
+            engine.started(flight)
+
+    def ended(self, sent: Sent, record: Record) -> None:
+        if record.started is None:
+            self._provider.store(sent.served)
+        if sent.planned_by:
+            engine, flight = sent.planned_by
+            engine.ended(flight, _outcome(record.outcome, sent.served.usage, sent.cost))
+
+    def _wishes(self, call: Replayed) -> Wishes:
+        request, layout = call.record.request, call.visit.prompt.shape.layout
+        if rates := call.record.outcome.measured.rates:  # A failed call's record has none, though its worker had.
+            self._rates[request.target.model] = rates
+        rates = self._rates.get(request.target.model)
+        prices = multipliers(rates, request.target.capability, long_lifetime=self._long_lifetime)
+        limit, places, recent_skills, _ = request.declared or Declared(layout.length)
+        markers = None if places is None else [layout.marker_at(*place, reason="declared") for place in places]
+        return Wishes("apply", prices, limit, markers, recent_skills)
+
+
+def _outcome(recorded: Outcome, usage: Usage, cost: float | None) -> Outcome:
+    """What the worker would have been told. Where the real response had no counts, this one has none either."""
+    if not has_counts(recorded):
+        return recorded
+    real, fresh = recorded.measured, (usage.input or 0) - (usage.read or 0) - (usage.write or 0)
+    cost_reason = None if cost is not None else real.cost_reason or reasons.NO_RATE
+    measured = Measurement(KNOWN, None, usage, cost_reason, fresh, cost, real.baseline, real.rates)
+    return recorded._replace(measured=measured, markers_rejected=False)

@@ -1,0 +1,85 @@
+"""The calls replayed as they were recorded, which every scenario is set against."""
+
+from typing import NamedTuple
+
+from ...catalog.meter import input_cost
+from ...engine import tuning
+from ...engine.cache import Visit, markers_seen
+from ...engine.hindrances import first_stripped_thinking
+from ...engine.prediction import NO_LIMITS, ProviderCache, ReadLimits, Served
+from ...engine.ruler import Ruler
+from ...model import reasons
+from ...model.measurement import KNOWN
+from ...model.record import Outcome, Record
+from ...model.usage import Usage
+from .sizes import PrefixSizes
+
+MOST_ENTRIES = 100_000  # About 20 MB for each table of prefixes, and an hour's writes at 25 calls a second.
+
+
+class Replayed(NamedTuple):
+    record: Record
+    visit: Visit
+    ruler: Ruler
+    limits: ReadLimits
+    """What the replay could not explain, or the provider did to the prompt. It holds in every scenario."""
+    served: Served
+    cost: float | None
+    """`None` for a call whose own bill is not known. It still leaves entries for others."""
+
+
+def was_served(outcome: Outcome) -> bool:
+    failed_at_once = outcome.failed and outcome.measured.usage.input is None
+    return not failed_at_once and outcome.not_counted != reasons.REPLAYED
+
+
+def has_counts(outcome: Outcome) -> bool:
+    """Of the prompt that was sent."""
+    return outcome.measured.state == KNOWN and bool(outcome.measured.usage.input) and not outcome.several_passes
+
+
+def cost_of(record: Record, usage: Usage) -> float | None:
+    """At the call's own rates."""
+    measured = record.outcome.measured
+    if measured.rates is None or measured.spent is None or not has_counts(record.outcome):
+        return None
+    cost = input_cost(usage, measured.rates, record.request.target, None)
+    return None if isinstance(cost, str) else cost
+
+
+class AsRecorded:
+    def __init__(self) -> None:
+        self.provider = ProviderCache(MOST_ENTRIES)
+        self._sizes = PrefixSizes(MOST_ENTRIES)
+
+    def replay(self, record: Record, visit: Visit) -> Replayed:
+        outcome = record.outcome
+        if outcome.markers_rejected:
+            visit = visit._replace(marked=markers_seen(visit.prompt.shape, (), visit.capability))
+        if has_counts(outcome):
+            blocks_found = self.provider.find(visit)
+            ruler = self._sizes.measure(visit, outcome.measured.usage, blocks_found)
+            limits = _limits(visit, outcome, ruler, ruler.tokens(blocks_found))
+        else:
+            ruler, limits = self._sizes.estimate(visit), NO_LIMITS
+        served = self.provider.serve(visit, ruler, limits) if was_served(outcome) else Served(Usage(), {})
+        return Replayed(record, visit, ruler, limits, served, cost_of(record, served.usage))
+
+
+def _limits(visit: Visit, outcome: Outcome, ruler: Ruler, expected: int) -> ReadLimits:
+    read = outcome.measured.usage.read or 0
+    error = tuning.COUNT_ERROR_TOKENS + tuning.COUNT_ERROR * expected
+    if read < expected - error:
+        return ReadLimits(read, read)
+    intact = _blocks_left_intact(visit, outcome)
+    most = None if intact is None else max(ruler.tokens(intact), read)
+    return ReadLimits(read if read > expected + error else 0, most)
+
+
+def _blocks_left_intact(visit: Visit, outcome: Outcome) -> int | None:
+    """Where the provider took something out of the prompt, only an entry from before that place can be read."""
+    prompt = visit.prompt
+    if outcome.context_cleared:
+        return prompt.shape.layout.system_end
+    thinking = first_stripped_thinking(visit, *prompt.predecessor) if prompt.predecessor else None
+    return None if thinking is None else min(thinking, prompt.shape.layout.length)

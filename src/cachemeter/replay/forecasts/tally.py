@@ -1,0 +1,79 @@
+"""What one change's forecast rests on at one site, and whether that is enough for a figure."""
+
+from collections import Counter
+
+from ...model.claim import Claim, Known, NotApplicable, Unknown
+from ...report.figures import REAL_SHARE
+from .stretches import STRETCH_CALLS
+
+MOST_REPLAY_ERROR = 0.03  # of the measured bill, with each call's error counted, so that errors cannot cancel
+
+
+class Tally:
+    def __init__(self) -> None:
+        self._not_applicable: Counter[NotApplicable] = Counter()
+        self._left_out: Counter[str] = Counter()
+        self._left_out_tokens = self._left_out_unsized = 0
+        self._calls = self._tokens = 0
+        self._measured = self._replay_error = 0.0
+
+    def note_not_applicable(self, why: NotApplicable) -> None:
+        self._not_applicable[why] += 1
+
+    def leave_out(self, why: str, tokens: int | None) -> None:
+        self._left_out[why] += 1
+        self._left_out_tokens += tokens or 0
+        self._left_out_unsized += tokens is None
+
+    def add(self, tokens: int, measured: float, replayed: float) -> None:
+        self._calls += 1
+        self._tokens += tokens
+        self._measured += measured
+        self._replay_error += abs(replayed - measured)
+
+    @property
+    def calls(self) -> int:
+        return self._calls
+
+    def claim(self, saved: float, of_calls: int, scaled_calls: int = 0) -> Claim[float]:
+        if not (self._calls or self._left_out):
+            return next((why for why, _ in self._not_applicable.most_common(1)), Unknown("no call was billed"))
+        if not self._calls or self._share_left_out() >= REAL_SHARE:
+            [(why, _)] = self._left_out.most_common(1)
+            return Unknown(f"{self._left_out.total():,} of {of_calls:,} calls cannot be replayed. {why}")
+        error = self._replay_error / self._measured if self._measured else 0
+        if error > MOST_REPLAY_ERROR:
+            return Unknown(
+                f"a replay of the calls as they were misses the measured bill by {error:.0%}, so the provider or a "
+                "gateway does something that the records do not show"
+            )
+        replayed = f"a replay of {self._calls - scaled_calls:,} of {of_calls:,} calls"
+        scaled = f", scaled to {self._calls:,}" if scaled_calls else ""
+        return Known(saved, f"{replayed}{scaled}; with no change, it is within {error:.1%} of the measured bill")
+
+    def _share_left_out(self) -> float:
+        """A call that reported no input is taken to be as large as those that were replayed."""
+        tokens = self._left_out_tokens + self._left_out_unsized * self._tokens / self._calls
+        return tokens / (tokens + self._tokens)
+
+
+class Saving:
+    """A sum over calls. One that was not planned saves the same share of its bill as the latest that were."""
+
+    def __init__(self) -> None:
+        self.dollars, self.scaled_calls = 0.0, 0
+        self._recent_saving = self._recent_cost = 0.0
+
+    def add(self, cost: float, changed_cost: float) -> None:
+        kept = 1 - 1 / STRETCH_CALLS
+        self.dollars += cost - changed_cost
+        self._recent_saving = kept * self._recent_saving + cost - changed_cost
+        self._recent_cost = kept * self._recent_cost + cost
+
+    @property
+    def can_scale(self) -> bool:
+        return self._recent_cost > 0
+
+    def add_scaled(self, cost: float) -> None:
+        self.dollars += cost * self._recent_saving / self._recent_cost
+        self.scaled_calls += 1
