@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from opentelemetry.sdk.metrics import MeterProvider
@@ -48,8 +48,8 @@ class _Application:
 
     pipe: Connection
 
-    def __init__(self, wire: Wire, folder: Path, jobs: Iterable[Job]) -> None:
-        self._clock, self._wire, self._folder = Clock(), wire, folder
+    def __init__(self, wire: Wire, folder: Path | None, jobs: Iterable[Job], options: Mapping[str, Any]) -> None:
+        self._clock, self._wire, self._folder, self._options = Clock(), wire, folder, options
         _NETWORK.handler = SimulatedProvider().handle
         with instrumented(self._clock, "observe"):
             for step in {(step.account, step.is_streamed): step for _, step in jobs}.values():
@@ -61,7 +61,7 @@ class _Application:
         self.pipe = pipe
         with patch("time.time", self._clock):
             recorder = cachemeter.instrument(
-                caching="observe",
+                **{"caching": "observe", **self._options},
                 record=self._folder,
                 tracer_provider=TracerProvider(shutdown_on_exit=False),
                 meter_provider=MeterProvider(shutdown_on_exit=False),
@@ -112,11 +112,22 @@ class _Worker:
 class Fleet:
     """Each call goes to a worker drawn at random, as behind a load balancer."""
 
-    def __init__(self, wire: Wire, spread: Spread, folder: Path, jobs: Iterable[Job], seed: int = 0) -> None:
+    def __init__(
+        self,
+        wire: Wire,
+        spread: Spread,
+        folder: Path | None,
+        jobs: Iterable[Job],
+        seed: int = 0,
+        *,
+        chars_per_token: float | None = None,
+        **options: Any,
+    ) -> None:
+        """`options` go to each worker's `instrument()`."""
         self._clock, self._spread, self._random = Clock(), spread, random.Random(f"{wire.name} {seed}")
-        self.provider = SimulatedProvider(self._clock, chars_per_token=None)
+        self.provider = SimulatedProvider(self._clock, chars_per_token=chars_per_token)
         self._to_send = list(jobs)[::-1]
-        self._application = _Application(wire, folder, self._to_send)
+        self._application = _Application(wire, folder, self._to_send, options)
         self._played = Played(self.provider.ledger, [], [])
         self._workers = [self._start_worker() for _ in range(spread.workers or 0)]
 

@@ -1,0 +1,1 @@
+"""Forecast bills against the bills that follow once the change is made."""
