@@ -18,7 +18,7 @@ from . import keep_alive
 from .planned import Planned, Sent
 from .recorded import AsRecorded, Replayed, was_served
 from .stretches import Stretches
-from .tally import Saving, Tally
+from .tally import Obstacle, Saving, Tally
 
 _PLANNED = (APPLY, APPLY_LONG)
 
@@ -127,13 +127,13 @@ class Forecaster:
     def _send_planned(self, record: Record, call: Replayed | None, site: _Site, change: Change) -> None:
         scenario, saving = self._planned[change], site.savings[change]
         obstacle, sent = scenario.obstacle(record), None
-        if call and (site.stretches.is_planning or not (obstacle or saving.can_scale)):
-            sent = scenario.send_unchanged(call) if obstacle else scenario.send_planned(call)
+        if call and (site.stretches.is_planning or (obstacle is None and not saving.can_scale)):
+            sent = scenario.send_planned(call) if obstacle is None else scenario.send_unchanged(call)
             self._in_flight[id(record)].scenarios.append((scenario, sent))
-            if sent.cost is None and call.cost is not None:
-                obstacle = obstacle or reasons.explain(reasons.NO_RATE)
+            if obstacle is None and sent.cost is None and call.cost is not None:
+                obstacle = Unknown(reasons.explain(reasons.NO_RATE))
         _count(site.tallies[change], record, call, obstacle)
-        if obstacle or call is None or call.cost is None:
+        if obstacle is not None or call is None or call.cost is None:
             return
         if sent and sent.cost is not None and not (saving.can_scale and site.stretches.lacks_its_past(call.visit)):
             saving.add(call.cost, sent.cost)
@@ -154,15 +154,17 @@ class Forecaster:
                 scenario.ended(sent, record)
 
 
-def _count(tally: Tally, record: Record, call: Replayed | None, obstacle: NotApplicable | str | None) -> None:
+def _count(tally: Tally, record: Record, call: Replayed | None, obstacle: Obstacle | None) -> None:
     measured = record.outcome.measured
     if not was_served(record.outcome):
         return
     if isinstance(obstacle, NotApplicable):
         tally.note_not_applicable(obstacle)
-    elif obstacle or call is None or call.cost is None:
+    elif obstacle is not None or call is None or call.cost is None:
         size = measured.usage.input or (call.served.usage.input if call else None)
-        tally.leave_out(obstacle or reasons.explain(_why_not_replayed(record, call)), size)
+        tally.leave_out(
+            Unknown(reasons.explain(_why_not_replayed(record, call))) if obstacle is None else obstacle, size
+        )
     else:
         tally.add(measured.usage.input or 0, measured.spent or 0, call.cost)
 

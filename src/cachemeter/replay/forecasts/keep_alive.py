@@ -10,10 +10,11 @@ from itertools import accumulate
 from ...bounded import BoundedDict
 from ...engine.cache import lifetime_of
 from ...engine.prediction import count_at_markers, in_reach, minimum_of
-from ...model.claim import NotApplicable
+from ...model.claim import NotApplicable, Unknown
 from ...model.record import Record
 from ...model.usage import Usage
 from .recorded import MOST_ENTRIES, Replayed, cost_of
+from .tally import Obstacle
 
 PING_AFTER = 0.8  # of the lifetime: Anthropic says to ping within four minutes of five
 MOST_PINGS = 15  # They span an hour of short lifetimes. By then they have cost more than most writes that they spare.
@@ -54,12 +55,11 @@ class _Timer:
         return int((now - self.time - lifetime_seconds) // self.interval) + 1
 
 
-def obstacle(record: Record) -> NotApplicable | str | None:
-    """Why pings would leave this call as it is, or a sentence on why nobody can tell what they would do."""
+def obstacle(record: Record) -> Obstacle | None:
     request = record.request
     capability, shape = request.target.capability, request.shape
     if capability.mode == "unknown":
-        return "It is not known how this model's cache works."
+        return Unknown("It is not known how this model's cache works.")
     if capability.mode != "breakpoints":
         return NotApplicable("this model's provider documents no way to keep an entry alive")
     if shape and not (shape.markers or request.added or (capability.implicit_breakpoint and shape.implicit)):

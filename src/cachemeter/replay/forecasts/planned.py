@@ -12,12 +12,13 @@ from ...engine.placement.payoff import multipliers
 from ...engine.placement.planner import Wishes
 from ...engine.prediction import ProviderCache, Served
 from ...model import reasons
-from ...model.claim import NotApplicable
+from ...model.claim import NotApplicable, Unknown
 from ...model.markers import Declared
 from ...model.measurement import KNOWN, Measurement, Rates
 from ...model.record import Outcome, Record, Worker
 from ...model.usage import Usage
 from .recorded import MOST_ENTRIES, Replayed, cost_of, has_counts, was_served
+from .tally import Obstacle
 
 MOST_WORKER_BYTES = 128 * 1024 * 1024  # for each scenario: what four live workers remember at most
 # By tracemalloc: an engine that has seen nothing, and what a call leaves in it apart from its prompt.
@@ -69,8 +70,7 @@ class Planned:
         self._provider, self._workers = ProviderCache(MOST_ENTRIES), _Workers()
         self._rates: BoundedDict[str, Rates] = BoundedDict(_MOST_MODELS)
 
-    def obstacle(self, record: Record) -> NotApplicable | str | None:
-        """Why the change would leave this call as it is, or a sentence on why nobody can tell what it would do."""
+    def obstacle(self, record: Record) -> Obstacle | None:
         request, rates = record.request, record.outcome.measured.rates
         capability = request.target.capability
         if capability.mode != "breakpoints" or not capability.fields:
@@ -80,9 +80,9 @@ class Planned:
         if not self._long_lifetime and request.gate and request.gate.mode == "apply":
             return NotApplicable('the site already has caching="apply"')
         if self._long_lifetime and rates and rates.write_long is None:
-            return reasons.explain(reasons.NO_RATE)
+            return Unknown(reasons.explain(reasons.NO_RATE))
         if request.declared and request.declared.needs_text:
-            return "The markers would come from the application's own strategy or a split text, and need the prompt."
+            return Unknown("Their markers need the prompt's text, to split it or for the application's own strategy.")
         return None
 
     def send_unchanged(self, call: Replayed) -> Sent:

@@ -5,39 +5,53 @@ from collections.abc import Iterator
 from ...bounded import BoundedDict
 from ...engine import tuning
 from ...engine.cache import Visit
+from ...engine.history import Comparison
 from ...engine.ruler import Ruler, Sizes
+from ...model.blocks import MEDIA
 from ...model.usage import Usage
+from .differences import SharedPrefix
+
+_MOST_SHARED = 10_000  # about 12 MB
 
 
 class PrefixSizes:
     def __init__(self, most_prefixes: int) -> None:
         self._sizes = Sizes()
         self._counted: BoundedDict[int, int] = BoundedDict(most_prefixes)
+        self._shared: BoundedDict[int, SharedPrefix] = BoundedDict(_MOST_SHARED)
 
     def estimate(self, visit: Visit) -> Ruler:
         """For a call with no counts."""
         prompt, blocks = visit.prompt, visit.prompt.shape.blocks
         size = round(self._sizes.density(prompt.site, prompt.model) * blocks.ends[-1])
-        return self._ruler(visit, [(len(blocks.roles), size), *self._counted_before(visit)])
+        return self._ruler(prompt, [(len(blocks.roles), max(size, 1)), *self._counted_before(visit)])
 
     def measure(self, visit: Visit, usage: Usage, blocks_found: int) -> Ruler:
         """`blocks_found` are those of the entry that the call is expected to have read."""
         prompt, read = visit.prompt, usage.read or 0
         whole, cached = (prompt.shape.layout.length, usage.input or 0), read + (usage.write or 0)
-        at_last_marker = [(max(visit.marked) + 1, cached)] if visit.marked and cached else []
+        own = [(max(visit.marked) + 1, cached)] if visit.marked and cached else []
         earlier = list(self._counted_before(visit))
+        self._learn_shared(prompt, usage.input or 0)
         # A prefix keeps its count until it is written anew. A read that contradicts it must fail the replay's check.
-        ruler = self._ruler(visit, [whole, *earlier, *at_last_marker] if read else [whole, *at_last_marker, *earlier])
-        if read and not ruler.is_counted(blocks_found):
+        ruler = self._ruler(prompt, [whole, *earlier, *own] if read else [whole, *own, *earlier])
+        if read and blocks_found and prompt.prefix_keys[blocks_found - 1] not in self._counted:
             expected = ruler.tokens(blocks_found)
             if abs(read - expected) <= tuning.WORST_ESTIMATE_ERROR * expected:
-                at_last_marker.append((blocks_found, read))
-                ruler = self._ruler(visit, [whole, *earlier, *at_last_marker])
-        for blocks, _ in whole, *at_last_marker:
+                own.append((blocks_found, read))
+                ruler = self._ruler(prompt, [whole, *earlier, *own])
+        for blocks, _ in whole, *own:
+            self._counted.pop(prompt.prefix_keys[blocks - 1], None)
             self._counted[prompt.prefix_keys[blocks - 1]] = ruler.tokens(blocks)
-            self._counted.move_to_end(prompt.prefix_keys[blocks - 1])
         self._sizes.learn(prompt.site, prompt.model, prompt.shape.blocks, ruler)
         return ruler
+
+    def _learn_shared(self, prompt: Comparison, input_tokens: int) -> None:
+        key, blocks = prompt.prefix_keys[prompt.known - 1], prompt.shape.blocks
+        if prompt.known and key not in self._counted and MEDIA not in blocks.kinds:
+            shared = self._shared.pop(key, None) or SharedPrefix(blocks, prompt.known, input_tokens)
+            shared.learn(blocks, input_tokens)
+            self._shared[key] = shared
 
     def _counted_before(self, visit: Visit) -> Iterator[tuple[int, int]]:
         """The deepest prefix that an earlier call's counts fixed, and any at the head's end or at a marker."""
@@ -47,5 +61,10 @@ class PrefixSizes:
             if 0 <= position <= deepest and keys[position] in counted:
                 yield position + 1, counted[keys[position]]
 
-    def _ruler(self, visit: Visit, points: list[tuple[int, int]]) -> Ruler:
-        return self._sizes.ruler(visit.prompt.site, visit.prompt.model, visit.prompt.shape.blocks, points)
+    def _ruler(self, prompt: Comparison, counted: list[tuple[int, int]]) -> Ruler:
+        fitted = [
+            (blocks, shared.tokens)
+            for blocks in (prompt.known, prompt.shape.layout.system_end)
+            if blocks and (shared := self._shared.get(prompt.prefix_keys[blocks - 1]))
+        ]
+        return self._sizes.ruler(prompt.site, prompt.model, prompt.shape.blocks, counted + fitted)

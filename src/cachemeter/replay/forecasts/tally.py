@@ -1,6 +1,7 @@
 """What one change's forecast rests on at one site, and whether that is enough for a figure."""
 
 from collections import Counter
+from typing import TypeAlias
 
 from ...model.claim import Claim, Known, NotApplicable, Unknown
 from ...report.figures import REAL_SHARE
@@ -8,11 +9,14 @@ from .stretches import STRETCH_CALLS
 
 MOST_REPLAY_ERROR = 0.03  # of the measured bill, with each call's error counted, so that errors cannot cancel
 
+Obstacle: TypeAlias = NotApplicable | Unknown
+"""Why a change would leave a call as it is, or why nobody can tell what it would do."""
+
 
 class Tally:
     def __init__(self) -> None:
         self._not_applicable: Counter[NotApplicable] = Counter()
-        self._left_out: Counter[str] = Counter()
+        self._left_out: Counter[Unknown] = Counter()
         self._left_out_tokens = self._left_out_unsized = 0
         self._calls = self._tokens = 0
         self._measured = self._replay_error = 0.0
@@ -20,7 +24,7 @@ class Tally:
     def note_not_applicable(self, why: NotApplicable) -> None:
         self._not_applicable[why] += 1
 
-    def leave_out(self, why: str, tokens: int | None) -> None:
+    def leave_out(self, why: Unknown, tokens: int | None) -> None:
         self._left_out[why] += 1
         self._left_out_tokens += tokens or 0
         self._left_out_unsized += tokens is None
@@ -40,7 +44,7 @@ class Tally:
             return next((why for why, _ in self._not_applicable.most_common(1)), Unknown("no call was billed"))
         if not self._calls or self._share_left_out() >= REAL_SHARE:
             [(why, _)] = self._left_out.most_common(1)
-            return Unknown(f"{self._left_out.total():,} of {of_calls:,} calls cannot be replayed. {why}")
+            return Unknown(f"{self._left_out.total():,} of {of_calls:,} calls cannot be replayed. {why.reason}")
         error = self._replay_error / self._measured if self._measured else 0
         if error > MOST_REPLAY_ERROR:
             return Unknown(
