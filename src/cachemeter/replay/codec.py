@@ -145,6 +145,7 @@ def _restore_usage(stored: schema.Usage) -> Measurement:
         is_sound = stored.input is not None and stored.read is not None and stored.read <= stored.input
     else:
         is_sound = stored.state in (UNKNOWN, NOT_APPLICABLE) and stored.reason is not None
+    is_sound = is_sound and (stored.output_usd is None or stored.output is not None)
     if not is_sound or (stored.spent is None) == (stored.cost_reason is None):
         raise ValueError("the usage contradicts its state")
     usage = Usage(
