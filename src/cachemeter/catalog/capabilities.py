@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..model.capability import Capability
+from .other_hosts import capability_on
 
 UNKNOWN = Capability("unknown")
 _NONE = Capability("none", reports_usage=False)
@@ -22,12 +23,12 @@ _GPT_AUTOMATIC = Capability("automatic", minimum_tokens=1024, rounding_tokens=12
 _NOVA = Capability("breakpoints", fields=("system", "messages"), minimum_tokens=1000, lookback=20)
 _ERGO = Capability("breakpoints", fields=("system",), bills_writes=True)
 
-# The minimum of a Claude model that is not listed (Opus 5.6, Sonnet 5.6) is unverified.
+# The figure for Opus 5.6 and Sonnet 5.6 is from LiteLLM's table of models. The others are Anthropic's.
 _CLAUDE_MINIMUMS = (
     (r"opus-4-[56]\b|haiku-4-5\b", 4096),
     (r"opus-4-7\b|3-5-haiku|3-haiku", 2048),
     (r"opus-4\b|sonnet-4\b|sonnet-5(?!-\d\b)|claude-3", 1024),
-    (r"opus-5(?!-[6-9]\b)|(sonnet|haiku)-5-5\b|(fable|mythos)-5(?!-[3-9]\b)", 512),
+    (r"opus-5(?!-[7-9]\b)|sonnet-5-[56]\b|haiku-5-5\b|(fable|mythos)-5(?!-[3-9]\b)", 512),
 )
 _CLAUDE_THAT_STRIPS_THINKING = r"haiku|claude-3|opus-4(?!-[5-9]\b)|sonnet-4(?!-[6-9]\b)"
 _CLAUDE_WITHOUT_CACHE = r"claude-(instant|v?[12]\b|3-sonnet)"
@@ -41,7 +42,7 @@ _GPT_WITH_RETENTION = r"gpt-(4-1|5)\b(?!.*-(mini|nano)\b)|gpt-5-1-codex"
 _RETAINED_SECONDS = 1800  # "24h" is a ceiling, and OpenAI gives half an hour as typical
 _COARSE_STEP_TOKENS = 2048  # documented for GPT-5.5, and measured by Gemini's users
 _GEMINI_WITH_UNREAD_TAIL, _GEMINI_TAIL_TOKENS = r"gemini-[4-9]", 2050
-_GEMINI_MINIMUMS = ((r"gemini-2-5", 2048), (r"gemini-(3-[1-9]|[4-9])", 4096))
+_GEMINI_MINIMUMS = ((r"gemini-2-5", 2048), (r"gemini-(3-[1-9]|[4-9]|(flash|pro)-latest)", 4096))
 
 _AUTOMATIC_PROVIDERS = {
     "deepseek": Capability(
@@ -51,7 +52,8 @@ _AUTOMATIC_PROVIDERS = {
     "mistral_ai": Capability("automatic", rounding_tokens=64, bills_writes=False),
     "x_ai": Capability("automatic", rounding_tokens=128, bills_writes=False),
 }
-_HOSTS_WITH_GPT_MARKERS = ("openai", "azure.ai.openai", "azure.ai.inference")
+_RESELLERS_OF_GPT = ("aws.bedrock", "openrouter")  # Neither documents the long lifetime.
+_HOSTS_WITH_GPT_MARKERS = ("openai", "azure.ai.openai", "azure.ai.inference", *_RESELLERS_OF_GPT)
 
 
 class Asked(NamedTuple):
@@ -59,6 +61,7 @@ class Asked(NamedTuple):
 
     retained: bool | None = None
     strips_thinking: bool | None = None
+    an_hour: bool = False
 
 
 NOTHING_ASKED = Asked()
@@ -67,9 +70,11 @@ NOTHING_ASKED = Asked()
 def asked_in(body: Mapping[str, Any]) -> Asked:
     retention, extra = body.get("prompt_cache_retention"), body.get("additionalModelRequestFields")
     management = (extra if isinstance(extra, dict) else body).get("context_management")
-    if retention is None and management is None:
+    options = body.get("prompt_cache_options") or body.get("cache_control")
+    if retention is None and management is None and options is None:
         return NOTHING_ASKED
-    return Asked(None if retention is None else retention == "24h", _asks_to_strip_thinking(management))
+    an_hour = isinstance(options, dict) and options.get("ttl") == "1h"
+    return Asked(None if retention is None else retention == "24h", _asks_to_strip_thinking(management), an_hour)
 
 
 def _asks_to_strip_thinking(management: object) -> bool | None:
@@ -117,10 +122,11 @@ def capability_of(wire: str, host_provider: str | None, model: str, asked: Asked
         return replace(claude, fields=("system", "messages") if takes_markers else (), marker_key="cache_control")
     if re.search(_GPT_WITH_MARKERS, name):
         takes_markers = wire in ("chat", "responses") and host_provider in _HOSTS_WITH_GPT_MARKERS
+        has_long_lifetime = wire == "responses" and host_provider not in _RESELLERS_OF_GPT
         return replace(
             _GPT_EXPLICIT,
             fields=_GPT_EXPLICIT.fields if takes_markers else (),
-            long_lifetime_seconds=12 * 3600 if wire == "responses" else None,
+            long_lifetime_seconds=12 * 3600 if has_long_lifetime else None,
         )
     if re.search(_GPT, name):
         return _automatic_gpt(name, host_provider, asked.retained)
@@ -133,4 +139,5 @@ def capability_of(wire: str, host_provider: str | None, model: str, asked: Asked
             return _ERGO
         if wire in ("converse", "invoke") and re.search(_BEDROCK_WITHOUT_CACHE, name):
             return _NONE
-    return _AUTOMATIC_PROVIDERS.get(host_provider or "", UNKNOWN)
+    elsewhere = capability_on(host_provider, wire, name, asks_for_an_hour=asked.an_hour)
+    return elsewhere or _AUTOMATIC_PROVIDERS.get(host_provider or "", UNKNOWN)

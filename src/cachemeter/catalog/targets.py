@@ -9,6 +9,7 @@ from ..model.capability import Capability
 from ..model.labels import CappedLabels, clean
 from ..model.target import Target
 from .capabilities import NOTHING_ASKED, Asked, capability_of
+from .other_hosts import HOSTS
 
 # Host pattern and provider name, which follows the GenAI conventions where they have one.
 _HOSTS = (
@@ -92,11 +93,12 @@ class Targets:
         maker = next((name for pattern, name in _MAKERS if re.match(pattern, real.lower())), None)
         provider = clean(named or maker or host or "unknown")
         declared = self._capabilities.get(model) or self._capabilities.get(real)
+        served_by = named or next((name for pattern, name in HOSTS if re.search(rf"(^|\.)({pattern})$", host)), None)
         return Target(
             provider,
             clean(model),
             real,
-            declared or capability_of(wire, named, real, asked),
+            declared or capability_of(wire, served_by, real, asked),
             f"{parts.scheme}://{host}{parts.path}",
             host,
             parts.port or {"https": 443, "http": 80}.get(parts.scheme),

@@ -39,10 +39,12 @@ Parts
 `repeats`    The repeated content of a prompt, wherever it stands. `continuation` tells its predecessor.
 `obstacles`  The changes that stand before that content. `edits` places one inside its block.
 `diagnosis`  The verdict. `displaced` judges content behind a change, and `marked` or `automatic` a known prefix.
+`fixes`      The advice that works on the call's host and wire.
 `cost`       What following the fixes would have saved.
 `blind_spots` What is left of a verdict when the call comes from a log that does not show everything.
 `prediction` The usage that a call would get, for where no provider answers.
 `placement`  The planners, the gate and the slots.
 `fitting`    From a plan to the markers that are sent.
+`free_cache` Whether markers may start on a host where they turn off a free cache.
 `tuning`     Every threshold, with where it comes from.
 """

@@ -70,7 +70,10 @@ def markers_seen(shape: Shape, added: SentMarkers, capability: Capability) -> Ma
     if capability.implicit_breakpoint and shape.implicit:
         marked.setdefault(tail, shape.implicit)
     # An application's own strategy may have marked a longer prompt than the one that it was given.
-    return marked | {position: lifetime for position, lifetime in added if position <= tail}
+    marked |= {position: lifetime for position, lifetime in added if position <= tail}
+    if capability.marks_whole_messages:
+        return {shape.layout.message_around(position)[-1]: lifetime for position, lifetime in marked.items()}
+    return marked
 
 
 def lifetimes_seen(request: Request) -> list[Lifetime]:
@@ -113,6 +116,8 @@ class Cache:
 
     def visit(self, prompt: Comparison, capability: Capability, lookup: Lookup, marked: Marked) -> Visit:
         """Note the entries that a request is about to write."""
+        if capability.automatic_when_unmarked and not marked:
+            return Visit(prompt, capability.as_used(marked=False), Lookup(), marked, {})
         writing, read_through = {}, lookup.live.position if lookup.live else -1
         for position, lifetime in marked.items():
             if position > read_through:

@@ -14,6 +14,7 @@ from .blind_spots import within_sight
 from .cache import Cache, Visit, markers_seen
 from .counts import counted_points
 from .diagnosis import Verdict, diagnose
+from .free_cache import FreeCache
 from .history import Aftermath, History, Remembered
 from .placement.planner import Plan, Planner, Wishes
 from .prediction import ProviderCache, predict
@@ -45,6 +46,7 @@ class Engine:
         self._suspects = Suspects()
         self._balances: BoundedDict[str, Balance] = BoundedDict(tuning.MOST_SITES)
         self._planner = Planner()
+        self._free_cache = FreeCache()
         self._fresh_plan: Plan | None = None  # made since the latest event, so its comparison still holds
 
     def plan(self, request: Request, now: float, wishes: Wishes) -> Plan:
@@ -55,6 +57,9 @@ class Engine:
         lookup = self._cache.look_up(prompt, request.target.capability)
         shared = self._other_workers.serve(request.site)
         self._fresh_plan = self._planner.plan(prompt, lookup, request.target, wishes, has_other_workers=shared)
+        if request.target.capability.automatic_when_unmarked:
+            density = self._sizes.density(prompt.site, prompt.model)
+            self._fresh_plan = self._free_cache.restrain(self._fresh_plan, request.target.capability, density)
         return self._fresh_plan
 
     def pause_markers(self, request: Request, now: float) -> None:
@@ -86,7 +91,7 @@ class Engine:
 
     def started(self, flight: Flight) -> None:
         self._fresh_plan = None
-        if flight.remembered and flight.visit:
+        if flight.remembered and flight.visit and not flight.visit.capability.readable_at_end:
             self.history.note_response(flight.remembered)
             self._cache.note_response(flight.visit)
 
@@ -151,6 +156,8 @@ class Engine:
         if verdict.balance is not None:
             self._balances[prompt.site] = verdict.balance
         aftermath = _aftermath(call, verdict)
+        if call.uses_a_free_cache and measured.state == KNOWN:
+            self._free_cache.note(call)
         if call.takes_markers and measured.state == KNOWN:
             aftermath = self._learn_entries(flight, call, aftermath)
         return verdict, aftermath

@@ -65,7 +65,8 @@ def _shared_out(shortfall: Shortfall, lost_usd: float | None) -> Miss:
         each._replace(tokens=its_tokens, lost_usd=None if lost_usd is None else share * lost_usd)
         for each, its_tokens, share in zip(ranked, [shortfall.tokens - sum(tokens), *tokens], shares, strict=True)
     )
-    apply_would_fix_it = not others and first.fix in (causes.FIXES[causes.NOT_MARKED], causes.MARK_EARLIER)
+    needs_only_a_marker = not others and first.fix in (causes.FIXES[causes.NOT_MARKED], causes.MARK_EARLIER)
+    apply_would_fix_it = needs_only_a_marker and shortfall.apply_would_mark
     return Miss(
         faults,
         shortfall.tokens,

@@ -14,7 +14,8 @@ from . import cost, tuning
 from .automatic import AutomaticPrefix
 from .balance import Balance
 from .displaced import Displacement
-from .hindrances import is_not_stored_yet, with_fixes_that_work, with_hindrances
+from .fixes import with_fixes_that_work
+from .hindrances import is_not_stored_yet, with_hindrances
 from .marked import MarkedPrefix
 from .repeats import find_repeats
 from .shortfall import Evidence, Shortfall

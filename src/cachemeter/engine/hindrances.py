@@ -28,20 +28,6 @@ def with_hindrances(call: Evidence, shortfall: Shortfall) -> Shortfall:
     return shortfall._replace(faults=[*shortfall.faults, *more])
 
 
-def with_fixes_that_work(call: Evidence, shortfall: Shortfall) -> Shortfall:
-    """Advice to mark must not name a block that takes no marker, or promise what `apply` would not send."""
-    shape, end = call.prompt.shape, shortfall.last_position
-    is_in_instructions = shape.layout.tools_end <= end < shape.layout.system_end and not shape.blocks.can_mark[end]
-    if not call.capability.fields:
-        instead = {causes.FIXES[causes.NOT_MARKED]: causes.MARK_BY_HAND}
-    elif is_in_instructions and call.capability.implicit_breakpoint:
-        marking = causes.FIXES[causes.NOT_MARKED], causes.MARK_EARLIER, causes.SPLIT_AND_MARK
-        instead = dict.fromkeys(marking, causes.MARK_A_DEVELOPER_MESSAGE)
-    else:
-        return shortfall
-    return shortfall._replace(faults=[each._replace(fix=instead.get(each.fix, each.fix)) for each in shortfall.faults])
-
-
 def _causes(call: Evidence, shortfall: Shortfall) -> Iterator[str]:
     prompt, witnesses = call.prompt, shortfall.witnesses
     if call.have_all_expired(witnesses):

@@ -79,6 +79,8 @@ class MarkedPrefix(UnchangedPrefix):
         position = (self._prompt.known if self._could_be_kept_until_now() else self._prompt.repeated) - 1
         if position < 0 or (deepest and deepest.position >= position and not self._will_never_be_written(deepest)):
             return None
+        if self._capability.automatic_when_unmarked and call.write and not self._closest.aftermath.cached:
+            return None  # The earlier call used the free cache, so this one is the first to write.
         is_marked = any(at <= position or self._prompt.extends_closest for at in call.visit.marked)
         if is_marked and not call.read and call.write == 0:
             return self._markers_did_nothing(position)

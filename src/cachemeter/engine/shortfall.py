@@ -41,6 +41,11 @@ class Evidence(NamedTuple):
         return self.visit.capability.mode == "breakpoints"
 
     @property
+    def uses_a_free_cache(self) -> bool:
+        """It has no marker, on a host where one would choose another cache."""
+        return self.capability.automatic_when_unmarked and not self.takes_markers
+
+    @property
     def last_marker(self) -> int:
         return max(self.visit.marked, default=-1)
 
@@ -87,6 +92,8 @@ class Shortfall(NamedTuple):
     first_sender: int | None = None
     left_out: int = 0
     """The predecessor's tokens that this call went without."""
+    apply_would_mark: bool = True
+    """Whether `apply` could put a marker where they end."""
 
 
 def fault(cause: str, culprit: Culprit, weight: int, *, fix: str | None = None, remark: str | None = None) -> Fault:

@@ -141,6 +141,11 @@ INSURANCE_CHANCE = 0.2
 USUAL_READ_PRICE, USUAL_WRITE_PRICE, USUAL_LONG_WRITE_PRICE = 0.1, 1.25, 2.0
 """Multiples of the input price, for a model that has no listed one. They are Anthropic's published ones."""
 
+# ---- Hosts with a free cache
+
+FREE_CACHE_CALLS = 50
+"""So many of a site's latest unmarked calls show whether it works. One miss in 25 is then too few to start markers."""
+
 # ---- Writes that expire unread
 
 ENTRIES_PER_AWAITED_WRITE = 2

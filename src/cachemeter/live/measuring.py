@@ -10,6 +10,7 @@ from ..model.claim import Known, NotApplicable
 from ..model.markers import Lifetime
 from ..model.measurement import NOT_APPLICABLE, UNKNOWN, Measurement, unmeasured
 from ..model.record import Request
+from ..model.target import Target
 from ..model.usage import Usage, count_usage, sum_usage
 from ..wires.base import Reading, Wire
 from ..wires.prompt import Json, UnreadablePrompt, encode
@@ -45,7 +46,7 @@ def measure_reading(
     tier, speed, region = wire.price_context(reading, body)
     return measure(
         usage,
-        request.target,
+        _target_as_used(request),
         state.recorder.prices,
         if_missing=if_missing,
         served_by=_text(reading.model),
@@ -61,6 +62,14 @@ def _strategys_usage(own: Usage, read: Usage | None) -> Usage:
     return count_usage(
         *own[:3], inclusive=True, write_short=own.write_short, write_long=own.write_long, output=output.output
     ).with_output_kinds(dict(output.output_kinds))
+
+
+def _target_as_used(request: Request) -> Target:
+    """A free cache bills no writes, so its responses need not count them."""
+    target, shape = request.target, request.shape
+    if shape is None or not target.capability.automatic_when_unmarked:
+        return target
+    return target._replace(capability=target.capability.as_used(marked=bool(shape.markers or request.added)))
 
 
 def _has_writes_of_unstated_lifetime(usage: Usage) -> bool:

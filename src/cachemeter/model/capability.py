@@ -1,6 +1,7 @@
 """What a model's prompt cache does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal, get_args
 
 from .markers import Field
@@ -35,6 +36,12 @@ class Capability:
     """A prefix that is only part of a prompt is stored once two requests have shared it."""
     strips_thinking: bool = False
     """The provider drops earlier thinking blocks from the prompt at a user turn that is not a tool's result."""
+    automatic_when_unmarked: bool = False
+    """A request with no marker uses an automatic cache with free writes, and one with any marker does not."""
+    readable_at_end: bool = False
+    """What a call writes can be read only once its response has ended, and not from its start."""
+    marks_whole_messages: bool = False
+    """A marker counts as standing at the end of its message."""
 
     def __post_init__(self) -> None:
         if self.mode not in get_args(CacheMode):
@@ -42,3 +49,12 @@ class Capability:
         if not set(self.fields) <= set(get_args(Field)):
             raise ValueError(f"fields must be among {', '.join(get_args(Field))}, not {self.fields!r}")
         object.__setattr__(self, "fields", tuple(self.fields))  # A list would make it unhashable.
+
+    def as_used(self, *, marked: bool) -> "Capability":
+        """The cache that a request meets, which can depend on whether it has any marker."""
+        return self if marked or not self.automatic_when_unmarked else _free_cache(self)
+
+
+@lru_cache(maxsize=64)
+def _free_cache(capability: Capability) -> Capability:
+    return replace(capability, mode="automatic", long_lifetime_seconds=None, bills_writes=False)

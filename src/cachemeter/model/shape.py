@@ -46,6 +46,13 @@ class Layout(NamedTuple):
     def segment_start(self, segment: Field) -> int:
         return 0 if segment == "tools" else self.tools_end if segment == "system" else self.system_end
 
+    def message_around(self, position: int) -> range:
+        """The positions of the message that holds a block. The whole head counts as one message."""
+        if position < self.system_end:
+            return range(self.system_end)
+        starts, following = self.message_starts, bisect_right(self.message_starts, position)
+        return range(starts[following - 1], starts[following] if following < len(starts) else self.length)
+
     def marker_at(self, position: int, lifetime: Lifetime, reason: str, worth: float = 0) -> Marker:
         field, index, _ = self.place(position)
         return Marker(field, index, lifetime, reason, position, worth)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from .context_editing import THINKING_TYPES, Conversation
 from .media import media_in
-from .models import ModelRules, claude_rules, keeps_thinking
+from .models import ModelRules, cache_control_rules, claude_rules, keeps_thinking
 from .prompt import Block, Json, Prompt, Rejected, as_parts, spell, without
 from .reply import Reply, json_reply, sse_reply
 from .wire import Answer, Request, Wire
@@ -168,7 +168,8 @@ def message_events(answer: Answer) -> Iterator[Json]:
 
 
 def _read(request: Request) -> Prompt:
-    return read_messages(request, claude_rules(request.model), group_tool_blocks=True)
+    rules = cache_control_rules(request.model) or claude_rules(request.model)
+    return read_messages(request, rules, group_tool_blocks=True)
 
 
 def _answer(request: Request, answer: Answer) -> Reply:

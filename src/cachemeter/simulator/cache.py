@@ -57,7 +57,7 @@ class PrefixCache:
         self._entries: dict[int, Entry] = {}
         self._sent_once: set[int] = set()
 
-    def look_up(self, prompt: Prompt, now: float) -> Lookup:
+    def look_up(self, prompt: Prompt, now: float, *, finds_nothing: bool = False) -> Lookup:
         """Read the longest live prefix. What the request writes stays unreadable until it is stored."""
         block_ends = tuple(accumulate(map(self._tokenizer.count, prompt.blocks)))
         total = max(block_ends, default=0) + TRAILING_TOKENS
@@ -65,6 +65,8 @@ class PrefixCache:
         if prompt.rules.stores_shared_prefix_late:
             prefixes = self._writing_only_whole_or_shared(prefixes)
         hit = next((prefix for prefix in reversed(prefixes) if prefix.looked_up and self._is_live(prefix, now)), None)
+        if finds_nothing:
+            hit = None
         read = written_to = long_to = _readable(hit.tokens, total, prompt.rules) if hit else 0
         new_entries = {}
         for prefix in prefixes:
@@ -97,7 +99,7 @@ class PrefixCache:
 
     def _prefixes(self, prompt: Prompt, block_ends: tuple[int, ...]) -> Iterator[Prefix]:
         """Every place where an entry can end: steps of tokens in an automatic cache, else the ends of blocks."""
-        digest = xxhash.xxh3_128(prompt.model.encode())
+        digest = xxhash.xxh3_128(f"{prompt.model} {prompt.rules.style}".encode())
         start, step = 0, prompt.rules.step
         for index, (block, end) in enumerate(zip(prompt.blocks, block_ends, strict=True)):
             digest.update(f"\0{block.context}\0".encode())

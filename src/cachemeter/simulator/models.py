@@ -25,6 +25,12 @@ class ModelRules:
     """A request that adds fewer tokens than this to a cached prefix pays for this many of the prefix again."""
     stores_shared_prefix_late: bool = False
     """Only a whole request is stored at once. A part of it is stored when a second request has it too."""
+    when_unmarked: "ModelRules | None" = None
+    """A request with no marker meets this cache instead. It promises no hit."""
+    stores_at_end: bool = False
+    """What a request writes can be read only once its whole response has been sent."""
+    whole_messages: bool = False
+    """A marker stands for the end of its message."""
 
 
 # In each table the first matching pattern wins.
@@ -35,11 +41,26 @@ _CLAUDE_MINIMUM = {
 }
 _CLAUDE_READ_PRICE = {r"fable-5-[12]|mythos-5-2": 0.025, r"(opus|sonnet)-5-[56]": 0.05}
 _OLDER_GPT_READ_PRICE = {r"gpt-4o": 0.5, r"gpt-4\.1": 0.25}
+_MINIMAX_FREE = ModelRules("automatic", 512, 0.1)
 
 
 def claude_rules(model: str) -> ModelRules:
     minimum, read_price = _look_up(_CLAUDE_MINIMUM, model, 1024), _look_up(_CLAUDE_READ_PRICE, model, 0.1)
     return ModelRules("markers", minimum, read_price, 1.25, 2.0, "5m", "1h")
+
+
+def cache_control_rules(model: str) -> ModelRules | None:
+    """For the models that take ``cache_control`` on either wire. A name like ``qwen/...`` is OpenRouter's."""
+    if "qwen" in model:
+        free = None if "/" in model else ModelRules("automatic", 1024, 0.2, stores_at_end=True)
+        version = _version("qwen", model.replace("qwen", "qwen-"))
+        long = "1h" if version >= (4, 0) else None
+        qwen = ModelRules("markers", 1024, 0.1, 1.25, 2.0, "5m", long, when_unmarked=free, stores_at_end=True)
+        return replace(qwen, whole_messages=version >= (3, 5))
+    if "minimax" in model.lower():
+        marked = ModelRules("markers", 512, 0.1, 1.25, when_unmarked=_MINIMAX_FREE)
+        return marked if "m2" in model.lower() else _MINIMAX_FREE
+    return claude_rules(model) if "claude" in model else None
 
 
 def keeps_thinking(model: str) -> bool:
@@ -52,9 +73,16 @@ def openai_rules(model: str) -> ModelRules:
     """For any model behind OpenAI's wire formats."""
     if "deepseek" in model:
         return ModelRules("automatic", 64, 0.02, lifetime="12h", step=64, stores_shared_prefix_late=True)
+    if "kimi" in model:
+        return ModelRules("automatic", 256, 0.1, step=256)
+    if "minimax" in model.lower():  # It takes markers only on Anthropic's wire.
+        return _MINIMAX_FREE
+    if rules := cache_control_rules(model):
+        return rules
     version = _version("gpt", model)
     if version >= (5, 6):
-        return ModelRules("breakpoints", 1024, 0.05 if version >= (6, 1) else 0.1, 1.25, 2.5, "30m", "12h")
+        long = None if re.search(r"openai[./]", model) else "12h"  # Bedrock and OpenRouter name a model so.
+        return ModelRules("breakpoints", 1024, 0.05 if version >= (6, 1) else 0.1, 1.25, 2.5, "30m", long)
     # Extended retention is the default where it exists. It is called 24h, and typically lasts half an hour.
     lifetime = "30m" if version >= (4, 1) else "5m"
     step = 2048 if version == (5, 5) else AUTOMATIC_STEP

@@ -12,8 +12,11 @@ STORED_RESPONSES = 500
 
 
 def _cache_details(answer: Answer) -> Json:
-    bills_writes = answer.prompt.rules.style == "breakpoints"
-    return {"cached_tokens": answer.usage.read, **({"cache_write_tokens": answer.usage.write} if bills_writes else {})}
+    if answer.prompt.rules.style == "automatic":
+        return {"cached_tokens": answer.usage.read}
+    is_alibabas = answer.prompt.rules.when_unmarked is not None
+    name = "cache_creation_input_tokens" if is_alibabas else "cache_write_tokens"
+    return {"cached_tokens": answer.usage.read, name: answer.usage.write}
 
 
 def _answer_chat(request: Request, answer: Answer) -> Reply:

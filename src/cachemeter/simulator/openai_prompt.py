@@ -34,6 +34,8 @@ def read_chat(request: Request) -> Prompt:
         envelope = without(message, "content", "tool_calls", "reasoning_content")
         reader.add(path, envelope, as_parts(message.get("content")))
         reader.add(path, {"role": "assistant"}, message.get("tool_calls") or [])
+        if message["role"] == "function" and isinstance(message.get("content"), list):
+            raise Rejected(f"Invalid type for '{path}.content': expected a string.")
         if message["role"] in ("user", "tool"):
             reader.end_turn()
     return reader.finish()
@@ -95,13 +97,16 @@ class _Reader:
         if BREAKPOINT in envelope:
             raise Rejected(f"{path}: {BREAKPOINT} belongs on a content part.")
         context = spell(sorted(envelope.items())) + self._settings
-        for part in parts:
+        for given in parts:
+            part = without(given, "cache_control")
             if envelope.get("role") in ("system", "developer") and not self._turn_ends:
                 self._opening_end = len(self._prompt.blocks)
             if part.get("type") in _TEXT_PARTS:
                 self._prompt.blocks.append(Block(path, part["text"], context))
             else:
                 self._prompt.blocks.append(block_of(path, without(part, BREAKPOINT), context))
+            if (control := given.get("cache_control")) and self._prompt.rules.style == "markers":
+                self._prompt.mark(control.get("ttl", "5m"))
             if (marker := part.get(BREAKPOINT)) is None:
                 continue
             if self._prompt.rules.style != "breakpoints":
@@ -116,6 +121,8 @@ class _Reader:
 
     def finish(self) -> Prompt:
         prompt = self._prompt
+        if prompt.rules.style == "markers":
+            prompt.cache_at_markers()
         if prompt.rules.style == "breakpoints":
             writes = [(marker.block, marker.lifetime) for marker in prompt.markers]
             prompt.lookups = {marker.block for marker in prompt.markers[-MATCHED_BREAKPOINTS:]}

@@ -62,6 +62,8 @@ class Prompt:
     """The blocks at whose end it leaves one, with the lifetime."""
     applied_edits: list[Json] | None = None
     """What context editing did, when the request asked for it."""
+    may_miss: bool = False
+    """It goes to a free cache, which promises no hit."""
 
     def mark(self, lifetime: str, block: int | None = None) -> None:
         """Note a marker, by default on the latest block."""
@@ -79,9 +81,16 @@ class Prompt:
         seconds = [SECONDS[marker.lifetime] for marker in self.markers]
         if seconds != sorted(seconds, reverse=True):
             raise Rejected("A ttl='1h' cache marker must not come after a ttl='5m' one.")
-        for marker in self.markers:
-            self.writes.setdefault(marker.block, marker.lifetime)
-            self.lookups.update(self._look_back_from(marker.block))
+        if self.rules.when_unmarked and not self.markers:
+            self.rules, self.may_miss = self.rules.when_unmarked, True
+        for marker in self.markers if self.rules.style != "automatic" else ():
+            block = self._end_of_message(marker) if self.rules.whole_messages else marker.block
+            self.writes.setdefault(block, marker.lifetime)
+            self.lookups.update(self._look_back_from(block))
+
+    def _end_of_message(self, marker: Marker) -> int:
+        same = "system" if marker.path.startswith("system") else marker.path
+        return max(index for index, block in enumerate(self.blocks) if block.path.startswith(same))
 
     def _look_back_from(self, block: int) -> Iterator[int]:
         positions = 0

@@ -1,18 +1,19 @@
 """Routes a request to its wire, runs it through the cache, and keeps the ledger."""
 
+import random
 import re
 import threading
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from urllib.parse import unquote, urlsplit
 
 import orjson
 
 from . import anthropic, bedrock, gemini, openai
-from .cache import Entry, PrefixCache
+from .cache import PrefixCache
 from .ledger import LedgerRow
 from .prompt import Json, Prompt, Rejected
 from .reply import Reply, json_reply
@@ -37,6 +38,19 @@ class PendingReply:
 
     start: Callable[[], Reply]
     """Starts the response, which makes what the request wrote readable."""
+
+
+class _Chunks(list[bytes]):
+    """A stream's chunks, which tell when the last of them is taken."""
+
+    def __init__(self, chunks: list[bytes], on_last: Callable[[], None]) -> None:
+        super().__init__(chunks)
+        self._on_last = on_last
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield from self[:-1]
+        self._on_last()
+        yield self[-1]
 
 
 @dataclass(frozen=True)
@@ -69,6 +83,9 @@ class SimulatedProvider:
         self._clock = clock
         self.media_tokens: dict[str, int] = {}
         """The sizes of documents and images, by base64, file id or URL. Any other gets a fixed, arbitrary size."""
+        self.free_cache_hit_rate = 1.0
+        """How often an unmarked request to Qwen or MiniMax finds what is cached for it."""
+        self._luck = random.Random(0)
         self._tokenizer = tokenizer = Tokenizer(chars_per_token, self.media_tokens)
         self._accounts: dict[str, _Account] = defaultdict(lambda: _Account(PrefixCache(tokenizer)))
         self._lock = threading.Lock()
@@ -102,7 +119,8 @@ class SimulatedProvider:
 
     def _bill(self, wire: Wire, request: Request, prompt: Prompt, cache: PrefixCache, now: float) -> PendingReply:
         with self._lock:
-            lookup = cache.look_up(prompt, now)
+            is_unlucky = prompt.may_miss and self._luck.random() >= self.free_cache_hit_rate
+            lookup = cache.look_up(prompt, now, finds_nothing=is_unlucky)
             self.ledger.append(
                 LedgerRow(
                     **vars(lookup.usage),
@@ -115,12 +133,18 @@ class SimulatedProvider:
                 )
             )
         reply = wire.answer(request, Answer(uuid.uuid4().hex, int(now), self.reply_text, lookup.usage, prompt))
-        return PendingReply(lambda: self._start(reply, cache, lookup.new_entries))
 
-    def _start(self, reply: Reply, cache: PrefixCache, entries: dict[int, Entry]) -> Reply:
-        with self._lock:
-            cache.store(entries)
-        return reply
+        def store() -> None:
+            with self._lock:
+                cache.store(lookup.new_entries)
+
+        def start() -> Reply:
+            if prompt.rules.stores_at_end and request.stream:
+                return replace(reply, chunks=_Chunks(reply.chunks, store))
+            store()
+            return reply
+
+        return PendingReply(start)
 
     def _refuse(self, reply: Reply, message: str, now: float) -> PendingReply:
         with self._lock:

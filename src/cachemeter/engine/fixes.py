@@ -1,0 +1,51 @@
+"""Advice must work on the call's host and wire: it names no block that takes no marker, and no idle `apply`."""
+
+from ..model import causes
+from . import tuning
+from .shortfall import Evidence, Shortfall, writes_that_markers_add
+
+_MARK_OR_APPLY, _BRIDGE_OR_APPLY = causes.FIXES[causes.NOT_MARKED], causes.FIXES[causes.LOOKBACK_EXCEEDED]
+_MARKING = _MARK_OR_APPLY, causes.MARK_EARLIER, causes.SPLIT_AND_MARK
+
+
+def with_fixes_that_work(call: Evidence, shortfall: Shortfall) -> Shortfall:
+    if call.uses_a_free_cache:
+        return _with_markers_for_a_sure_hit(call, shortfall)
+    if not call.takes_markers or _apply_would_mark(call, shortfall):
+        return shortfall
+    instead = {_MARK_OR_APPLY: causes.MARK_BY_HAND, _BRIDGE_OR_APPLY: causes.MARK_THE_PREVIOUS_TURN}
+    instead |= _what_comes_before_marking(call, shortfall.last_position)
+    faults = [each._replace(fix=instead.get(each.fix, each.fix)) for each in shortfall.faults]
+    return shortfall._replace(faults=faults, apply_would_mark=False)
+
+
+def _apply_would_mark(call: Evidence, shortfall: Shortfall) -> bool:
+    shape, capability = call.prompt.shape, call.capability
+    position = shape.blocks.nearest_markable(shortfall.last_position)
+    if position is None or shape.layout.segment(position) not in capability.fields:
+        return False
+    slots_taken = len(shape.markers) + bool(capability.implicit_breakpoint and shape.implicit)
+    left_out = call.ruler.between(position + 1, shortfall.last_position + 1)
+    return slots_taken < capability.max_breakpoints and left_out <= tuning.NEGLIGIBLE_SHARE * shortfall.tokens
+
+
+def _what_comes_before_marking(call: Evidence, end: int) -> dict[str, str]:
+    shape, capability = call.prompt.shape, call.capability
+    is_on_bedrocks_own_api = shape.wire.startswith(("converse", "invoke"))
+    if not capability.fields and capability.implicit_breakpoint and is_on_bedrocks_own_api:
+        return dict.fromkeys(_MARKING, causes.USE_RESPONSES)
+    if end < shape.layout.tools_end:
+        takes_none = "tools" not in capability.fields or shape.wire.startswith(("chat", "responses"))
+        return dict.fromkeys(_MARKING, causes.MARK_AFTER_THE_TOOLS) if takes_none else {}
+    if end < shape.layout.messages_start and shape.wire.startswith("responses"):
+        return dict.fromkeys(_MARKING, causes.MARK_A_DEVELOPER_MESSAGE)
+    return {} if capability.fields else {_MARK_OR_APPLY: causes.DECLARE_THE_HOST}
+
+
+def _with_markers_for_a_sure_hit(call: Evidence, shortfall: Shortfall) -> Shortfall:
+    """A free cache may miss for no reason. The host's other cache does not."""
+    if [each.cause for each in shortfall.faults] != [causes.UNEXPLAINED]:
+        return shortfall
+    fault = shortfall.faults[0]._replace(cause=causes.NOT_MARKED, fix=causes.MARK_FOR_A_SURE_HIT)
+    added = writes_that_markers_add(call, shortfall.witnesses, call.read + shortfall.tokens)
+    return shortfall._replace(faults=[fault], writes_added=added)
