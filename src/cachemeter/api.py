@@ -11,6 +11,7 @@ from .model.capability import Capability
 from .model.claim import Claim, Known, NotApplicable, Unknown, is_known
 from .model.markers import Marker
 from .model.usage import Usage
+from .replay.comparing import compare, write_baseline
 from .replay.errors import RecordError
 from .replay.reporting import read_report
 from .report.report import Report
@@ -34,6 +35,7 @@ __all__ = [
     "Turn",
     "Unknown",
     "Usage",
+    "compare",
     "fact",
     "instruction",
     "instrument",
@@ -45,4 +47,5 @@ __all__ = [
     "turn",
     "uninstrument",
     "until",
+    "write_baseline",
 ]

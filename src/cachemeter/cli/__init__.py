@@ -13,6 +13,8 @@ _COMMANDS = {
     "demo": "run a short agent against a simulated provider and print its report",
     "run": "run a program, with all its Python workers, and print one report at its end",
     "report": "print one report from the records of any number of processes",
+    "compare": "compare two releases, periods or folders of records, and hold them to limits",
+    "baseline": "store the figures of some records, for compare",
     "doctor": "show which SDKs are metered and where telemetry goes",
     "dashboards": "write the Grafana dashboards and alert rules to a folder",
 }
@@ -56,7 +58,7 @@ class _Version(argparse.Action):
 
 def _dispatch(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(prog="cachemeter", description="Meter and explain an LLM prompt cache.")
-    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    parser.add_argument("--version", action=_Version, nargs=0, default=argparse.SUPPRESS, help="print the version")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
@@ -64,5 +66,5 @@ def _dispatch(argv: Sequence[str]) -> int:
             module = importlib.import_module(f"{__name__}.{name}")
             module.add_arguments(command)
             command.set_defaults(main=module.main)
-    arguments = parser.parse_args(_join_times_ago(argv) if "report" in argv[:1] else argv)
+    arguments = parser.parse_args(_join_times_ago(argv) if "run" not in argv[:1] else argv)
     return int(arguments.main(arguments))

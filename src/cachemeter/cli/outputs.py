@@ -13,11 +13,11 @@ from ..report.report import Report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", metavar="FILE", type=_writable, help="also write the report as JSON")
-    parser.add_argument("--html", metavar="FILE", type=_writable, help="also write the report as one HTML page")
+    parser.add_argument("--json", metavar="FILE", type=writable, help="also write the report as JSON")
+    parser.add_argument("--html", metavar="FILE", type=writable, help="also write the report as one HTML page")
 
 
-def _writable(name: str) -> str:
+def writable(name: str) -> str:
     """Tried for real, and left as it was. Made absolute, since a program may change directory."""
     existed = os.path.lexists(name)
     try:

@@ -1,10 +1,7 @@
 """`cachemeter report`: one report from record folders and files."""
 
 import argparse
-import os
-from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
 
 from ..replay import files
 from ..replay.errors import RecordError
@@ -12,31 +9,22 @@ from ..replay.reporting import read_report
 from ..replay.times import seconds_of
 from ..report import words
 from ..report.report import Report
-from . import outputs, progress
-
-_REFUSED = 2  # as for any wrong argument
+from . import outputs, progress, records
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     outputs.add_arguments(parser)
-    parser.add_argument("--since", metavar="TIME", help="count calls from then on: 24h, 7d, yesterday, 2027-01-03")
-    parser.add_argument("--until", metavar="TIME", help="count calls before then; a day is included whole")
+    records.add_period(parser)
+    parser.add_argument("--by", metavar="NAME", help="split the bill by site, model, release, day or one of your tags")
     parser.add_argument("paths", metavar="PATH", nargs="+", help="a folder of records, or one of its files")
 
 
-def _check_paths(arguments: argparse.Namespace) -> None:
-    if "" in arguments.paths:  # an unset variable, which would otherwise mean the current folder
-        raise RecordError("'' is not a file or a folder")
-    for name in filter(None, (arguments.json, arguments.html)):
-        with suppress(*files.READ_ERRORS):
-            if os.path.isfile(name) and files.heading_of(next(files.read_lines(Path(name)), b""), Path(name)):
-                raise RecordError(f"{name!r} holds records, which the report would overwrite")
-
-
 def _read(arguments: argparse.Namespace) -> Report:
-    _check_paths(arguments)
+    records.check_paths(arguments.paths, arguments.json, arguments.html)
     with progress.shown() as advance:
-        report = read_report(*arguments.paths, since=arguments.since, until=arguments.until, progress=advance)
+        report = read_report(
+            *arguments.paths, since=arguments.since, until=arguments.until, by=arguments.by, progress=advance
+        )
     if report.skipped and _is_empty(report) and not _has_records_at_other_times(arguments):
         raise RecordError(f"no records could be read. {'. '.join(map(words.left_out, report.skipped))}")
     return report
@@ -69,9 +57,8 @@ def _local_time(when: str, is_end: bool) -> str:
 def main(arguments: argparse.Namespace) -> int:
     try:
         report = _read(arguments)
-    except (RecordError, ValueError, OverflowError) as error:
-        outputs.say(f"cachemeter: {error}")
-        return _REFUSED
+    except records.MISTAKES as error:
+        return records.refuse(error)
     failures = outputs.write(report, arguments.json, arguments.html)  # first, since stdout's reader may leave early
     print(report, flush=True)
     if _is_empty(report):

@@ -17,6 +17,8 @@ class Worker(NamedTuple):
     name: str
     service: str | None = None
     release: str | None = None
+    key: str = ""
+    """For a stored record: the name of the key that its fingerprints are under."""
 
 
 class Request(NamedTuple):

@@ -89,7 +89,8 @@ def _store_usage(measured: Measurement) -> schema.Usage:
 
 def decode(line: schema.Line, shape: Shape | None) -> Record | UnmeteredRequest:
     """`shape` is the line's prompt, if it could be restored. Raises `ValueError` on a line that was damaged."""
-    worker, call = Worker(line.worker, line.service, line.release), line.call
+    service, release = line.service and clean(line.service), line.release and clean(line.release)
+    worker, call = Worker(line.worker, service, release, line.key), line.call
     not_counted = _reason(line.not_counted)
     if call is None:
         if not_counted is None:

@@ -10,6 +10,7 @@ from ..guard import report_fault
 from ..model import reasons
 from ..model.record import UnmeteredRequest
 from ..model.result import Result
+from ..report.breakdown import Grouping
 from ..report.report import Report, build_report
 from ..report.tally import Ledger, line_of
 from .clocks import ClockCheck
@@ -19,6 +20,9 @@ from .merge import merged_events
 from .reader import SENT, STARTED, Event
 
 FLEET_HISTORY_BYTES = 256 * 1024 * 1024  # as much as eight live workers remember, and a report stays under 1 GB
+
+Paths = Iterable[str | os.PathLike[str]]
+Progress = Callable[[int, int], object]
 
 
 def replay(
@@ -54,12 +58,8 @@ def replay(
             yield result
 
 
-def report_on(
-    paths: Iterable[str | os.PathLike[str]], start: float, end: float, progress: Callable[[int, int], object] | None
-) -> Report:
-    omissions, keys, ledger = Omissions(), set[str](), Ledger()
+def events_in(paths: Paths, omissions: Omissions, keys: set[str], progress: Progress | None) -> Iterator[Event]:
     workers = find_stretches(list_files(paths), omissions)
-    forecaster = Forecaster(since=start)
     done, total = 0, sum(stretch.stop - stretch.start for stretches in workers.values() for stretch in stretches)
 
     def advance(size: int) -> None:
@@ -68,7 +68,13 @@ def report_on(
         if progress:
             progress(done, total)
 
-    for result in replay(merged_events(workers, omissions, keys, advance), end, forecaster):
+    return merged_events(workers, omissions, keys, advance)
+
+
+def report_on(paths: Paths, start: float, end: float, progress: Progress | None, by: str | None = None) -> Report:
+    omissions, keys, ledger = Omissions(), set[str](), Ledger()
+    forecaster, grouping = Forecaster(since=start), None if by is None else Grouping(by)
+    for result in replay(events_in(paths, omissions, keys, progress), end, forecaster):
         if isinstance(result, UnmeteredRequest):
             if result.moment.time >= start:
                 ledger.note_not_counted(result.reason)
@@ -76,6 +82,8 @@ def report_on(
             if result.outcome.not_counted:
                 ledger.note_not_counted(result.outcome.not_counted)
             else:
-                ledger.add(line_of(result), result)
+                ledger.add(line := line_of(result), result)
+                if grouping:
+                    grouping.add(line, result)
     report = build_report(ledger.snapshot(), skipped=omissions.summary(), histories=max(len(keys), 1), is_recorded=True)
-    return replace(report, forecasts=forecaster.rows(report))
+    return replace(report, forecasts=forecaster.rows(report), by=grouping.breakdown() if grouping else None)

@@ -1,5 +1,6 @@
 """The two ends of a report's period, as people type them."""
 
+import math
 import re
 import time
 from datetime import date, datetime, timedelta
@@ -19,6 +20,18 @@ _UNIT_OF = {name + plural: unit for unit, names in _UNITS.items() for name in na
 del _UNIT_OF["ms"]  # not minutes
 _AMOUNT = r"(\d+(?:\.\d+)?) ?([a-z]+) ?"
 _DAYS_BACK = {"today": 0, "yesterday": 1}
+
+
+def period_of(since: When | None, until: When | None) -> tuple[float, float]:
+    start = -math.inf if since is None else seconds_of(since, is_end=False)
+    end = math.inf if until is None else seconds_of(until, is_end=True)
+    if start >= end:
+        raise ValueError(f"the period is empty: {since!r} is not before {until!r}")
+    return start, end
+
+
+def is_day(when: When) -> bool:
+    return type(_parse(when) if isinstance(when, str) else when) is date
 
 
 def seconds_of(when: When, *, is_end: bool) -> float:

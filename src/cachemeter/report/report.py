@@ -7,6 +7,7 @@ from typing import Any
 from ..model.claim import Known, NotApplicable, Unknown
 from ..model.forecast import Forecast
 from . import periods as over_time
+from .breakdown import Breakdown
 from .periods import Period, Release
 from .pictures import Picture, pictures
 from .summary import Skipped, Summary, summarise
@@ -25,6 +26,8 @@ class Report(Summary):
     """Equal stretches of time, from the first call to the last. Every call is in one."""
     releases: tuple[Release, ...] = ()
     pictures: tuple[Picture, ...] = ()
+    by: Breakdown | None = None
+    """The bill by the dimension that `read_report` was given."""
 
     def __str__(self) -> str:
         from .text import render
@@ -39,17 +42,17 @@ class Report(Summary):
 
     def to_dict(self) -> dict[str, Any]:
         by_code = {"reasons": dict(self.reasons), "not_counted": dict(self.not_counted)}
-        return {name: _plain(value) for name, value in vars(self).items() if name != "is_recorded"} | by_code
+        return {name: plain(value) for name, value in vars(self).items() if name != "is_recorded"} | by_code
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=1)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if type(value) in _STATES:
         return {"state": _STATES[type(value)], **vars(value)}
     if isinstance(value, tuple):
-        items = [_plain(item) for item in value]
+        items = [plain(item) for item in value]
         return dict(zip(value._fields, items, strict=True)) if hasattr(value, "_fields") else items
     return value
 

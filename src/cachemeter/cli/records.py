@@ -1,0 +1,36 @@
+"""What the commands that read records share."""
+
+import argparse
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from ..replay import files
+from ..replay.errors import RecordError
+from . import outputs
+
+MISTAKES = (RecordError, ValueError, OverflowError)
+_REFUSED = 2  # as for any wrong argument
+
+
+def add_period(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--since", metavar="TIME", help="count calls from then on: 24h, 7d, yesterday, 2027-01-03")
+    parser.add_argument("--until", metavar="TIME", help="count calls before then; a day is included whole")
+
+
+def add_ignore(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--ignore", metavar="SITE", action="append", default=[], help="leave a site out; repeatable")
+
+
+def check_paths(to_read: list[str], *to_write: str | None) -> None:
+    if "" in to_read:  # an unset variable, which would otherwise mean the current folder
+        raise RecordError("'' is not a file or a folder")
+    for name in filter(None, to_write):
+        with suppress(*files.READ_ERRORS):
+            if os.path.isfile(name) and files.heading_of(next(files.read_lines(Path(name)), b""), Path(name)):
+                raise RecordError(f"{name!r} holds records, which the report would overwrite")
+
+
+def refuse(mistake: Exception) -> int:
+    outputs.say(f"cachemeter: {mistake}")
+    return _REFUSED
