@@ -1,4 +1,4 @@
-.PHONY: bench-placement bench-misses bench-overhead bench-scale bench-fleet bench-records
+.PHONY: bench-placement bench-misses bench-overhead bench-scale bench-fleet bench-records bench-forecasts
 
 bench-placement: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.placement --report
@@ -14,6 +14,10 @@ bench-fleet: $(VENV)/.dev
 
 bench-records: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.records $(ARGS)
+
+# TRACES is a folder of real traces and recordings. Without it, only the seeded workloads run.
+bench-forecasts: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.forecasts --report $(if $(TRACES),--traces $(TRACES)) $(ARGS)
 
 # In an environment of its own, with the peers that it is measured against.
 bench-overhead: .cache/overhead/.installed

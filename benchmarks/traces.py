@@ -31,7 +31,9 @@ def load(folder: Path, name: str, *, workers: int = 1, most_calls: int | None = 
         rows = sorted(map(json.loads, islice(lines, most_calls)), key=lambda row: row["t"])
     choice = random.Random(name)
     return [
-        Arrival(row["t"], _prompt([_Block(*block) for block in row["prompt"]]), choice.randrange(workers))
+        Arrival(
+            row["t"], _prompt([_Block(*block) for block in row["prompt"]]), choice.randrange(workers), row["session"]
+        )
         for row in rows
     ]
 

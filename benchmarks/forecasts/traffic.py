@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby, islice
+from pathlib import Path
 
+from benchmarks import traces
 from benchmarks.harness import START_OF_2027
 from benchmarks.pairs.script import HEAD, TAIL, Step
 from benchmarks.placement.workloads import WORKLOADS
@@ -27,6 +29,11 @@ def placement(name: str, seed: int, lifetime: float) -> list[Step]:
     """Only where a conversation keeps its first message is the thread right."""
     arrivals = WORKLOADS[name].arrivals(f"{name} {seed}", lifetime)
     return [step(each.prompt, each.seconds, hash(each.prompt.messages[0])) for each in arrivals]
+
+
+def trace(folder: Path, name: str, most_calls: int | None) -> list[Step]:
+    arrivals = traces.load(folder, name, most_calls=most_calls)
+    return [step(each.prompt, each.seconds, hash(each.conversation)) for each in arrivals]
 
 
 def with_pings(steps: list[Step], most: int, interval: float) -> list[Step]:

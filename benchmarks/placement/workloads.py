@@ -15,6 +15,8 @@ class Arrival:
     seconds: float
     prompt: Prompt
     process: int
+    conversation: int | None = None
+    """Only a real trace says."""
 
 
 @dataclass(frozen=True)
