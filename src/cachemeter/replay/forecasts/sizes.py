@@ -1,11 +1,13 @@
 """The tokens of a prompt's prefixes. A change moves markers, so a forecast needs sizes where no call was counted."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from ...bounded import BoundedDict
 from ...engine import tuning
 from ...engine.cache import Visit
 from ...engine.history import Comparison
+from ...engine.prediction import minimum_of
 from ...engine.ruler import Ruler, Sizes
 from ...model.blocks import MEDIA
 from ...model.usage import Usage
@@ -24,22 +26,21 @@ class PrefixSizes:
         """For a call with no counts."""
         prompt, blocks = visit.prompt, visit.prompt.shape.blocks
         size = round(self._sizes.density(prompt.site, prompt.model) * blocks.ends[-1])
-        return self._ruler(prompt, [(len(blocks.roles), max(size, 1)), *self._counted_before(visit)])
+        return self._ruler(visit, [(len(blocks.roles), max(size, 1)), *self._counted_before(visit)])
 
     def measure(self, visit: Visit, usage: Usage, blocks_found: int) -> Ruler:
         """`blocks_found` are those of the entry that the call is expected to have read."""
         prompt, read = visit.prompt, usage.read or 0
         whole, cached = (prompt.shape.layout.length, usage.input or 0), read + (usage.write or 0)
-        own = [(max(visit.marked) + 1, cached)] if visit.marked and cached else []
-        earlier = list(self._counted_before(visit))
+        last_marked = max(visit.marked, default=-1) + 1
+        own, earlier = [(last_marked, cached)] if last_marked and cached else [], list(self._counted_before(visit))
         self._learn_shared(prompt, usage.input or 0)
         # A prefix keeps its count until it is written anew. A read that contradicts it must fail the replay's check.
-        ruler = self._ruler(prompt, [whole, *earlier, *own] if read else [whole, *own, *earlier])
-        if read and blocks_found and prompt.prefix_keys[blocks_found - 1] not in self._counted:
-            expected = ruler.tokens(blocks_found)
-            if abs(read - expected) <= tuning.WORST_ESTIMATE_ERROR * expected:
-                own.append((blocks_found, read))
-                ruler = self._ruler(prompt, [whole, *earlier, *own])
+        ruler = self._ruler(visit, [whole, *earlier, *own] if read else [whole, *own, *earlier])
+        point = _at_the_read(ruler, blocks_found, read) if cached else _below_the_minimum(visit, ruler, last_marked)
+        if point and prompt.prefix_keys[point[0] - 1] not in self._counted:
+            own.append(point)
+            ruler = self._ruler(visit, [whole, *earlier, *own])
         for blocks, _ in whole, *own:
             self._counted.pop(prompt.prefix_keys[blocks - 1], None)
             self._counted[prompt.prefix_keys[blocks - 1]] = ruler.tokens(blocks)
@@ -61,10 +62,29 @@ class PrefixSizes:
             if 0 <= position <= deepest and keys[position] in counted:
                 yield position + 1, counted[keys[position]]
 
-    def _ruler(self, prompt: Comparison, counted: list[tuple[int, int]]) -> Ruler:
+    def _ruler(self, visit: Visit, counted: list[tuple[int, int]]) -> Ruler:
+        """An estimate just short of the minimum is taken to reach it, since prompts are padded and cut to that size."""
+        prompt, blocks, minimum = visit.prompt, visit.prompt.shape.blocks, minimum_of(visit)
         fitted = [
-            (blocks, shared.tokens)
-            for blocks in (prompt.known, prompt.shape.layout.system_end)
-            if blocks and (shared := self._shared.get(prompt.prefix_keys[blocks - 1]))
+            (length, shared.tokens)
+            for length in (prompt.known, prompt.shape.layout.system_end)
+            if length and (shared := self._shared.get(prompt.prefix_keys[length - 1]))
         ]
-        return self._sizes.ruler(prompt.site, prompt.model, prompt.shape.blocks, counted + fitted)
+        ruler = self._sizes.ruler(prompt.site, prompt.model, blocks, counted + fitted)
+        nearly = (1 - tuning.COUNT_ERROR) * minimum
+        length = bisect_left(range(len(blocks.roles)), nearly, key=ruler.tokens)
+        if not nearly <= ruler.tokens(length) < minimum:
+            return ruler
+        return self._sizes.ruler(prompt.site, prompt.model, blocks, [*counted, (length, minimum), *fitted])
+
+
+def _at_the_read(ruler: Ruler, blocks_found: int, read: int) -> tuple[int, int] | None:
+    expected = ruler.tokens(blocks_found)
+    return (blocks_found, read) if read and abs(read - expected) <= tuning.WORST_ESTIMATE_ERROR * expected else None
+
+
+def _below_the_minimum(visit: Visit, ruler: Ruler, blocks_marked: int) -> tuple[int, int] | None:
+    """A marker that did nothing shows that an estimate a little above the minimum was too high."""
+    minimum = minimum_of(visit)
+    is_near = minimum <= ruler.tokens(blocks_marked) <= (1 + tuning.ESTIMATE_ERROR) * minimum
+    return (blocks_marked, minimum - 1) if is_near else None
