@@ -152,7 +152,7 @@ def test_a_fault_that_no_fix_repays_is_not_ranked(telemetry, ask, clock):
         clock.now += 7200
     report = telemetry.recorder.report()
     assert (ranked(telemetry), report.lost_usd.value) == ([], 0)
-    assert not any("by dollars lost" in text for text in texts(report))
+    assert not report.actions and all("Nothing to fix was found" in text for text in texts(report))
 
 
 @pytest.mark.parametrize(("usual", "last", "pays"), [(7200, 600, False), (600, 7200, True)])

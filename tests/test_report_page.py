@@ -1,5 +1,8 @@
 """The report as a page and as text."""
 
+import base64
+import hashlib
+import html
 import re
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -7,7 +10,9 @@ from xml.etree import ElementTree
 import pytest
 
 import cachemeter
-from cachemeter.report import page as report_html
+from cachemeter import Known
+from cachemeter.report.periods import Release
+from cachemeter.report.pictures import Call
 from cachemeter.report.words import dollars, percent
 from tests.support import (
     CLAUDE,
@@ -16,11 +21,10 @@ from tests.support import (
     HELLO,
     MARK,
     chat_usage,
-    claude_usage,
     completion,
-    message,
     prose,
     replying,
+    run_python,
     simulated,
     text_block,
 )
@@ -29,7 +33,7 @@ MARKUP = "\"><script>alert(1)</script><b title='&amp;"
 
 
 def body_of(report):
-    return ElementTree.fromstring(re.search("<body>.*</body>", report_html.render(report), re.DOTALL)[0])
+    return ElementTree.fromstring(re.search("<body>.*</body>", report.to_html(), re.DOTALL)[0])
 
 
 def with_class(element, name):
@@ -40,8 +44,13 @@ def text_of(element):
     return " ".join(element.itertext())
 
 
-def pieces(call):
-    return {piece.get("class"): int(piece.get("style").removeprefix("flex:")) for piece in call.iter("i")}
+def spans(figure):
+    """Each coloured part's share of the figure's width."""
+    return {rect.get("class"): float(rect.get("width").rstrip("%")) for rect in figure.iter("rect")}
+
+
+def section(body, name):
+    return body.find(f".//section[@id='{name}']")
 
 
 def chat(usage, model=GPT):
@@ -56,48 +65,85 @@ def miss_twice(site):
             client.messages.create(model=CLAUDE, max_tokens=9, system=system, messages=HELLO)
 
 
-def test_a_bar_shows_what_was_measured_and_nothing_else(telemetry):
-    client = replying(message(claude_usage(fresh=100, read=1700, write=200))).client("anthropic")
-    client.messages.create(model=CLAUDE, max_tokens=9, messages=HELLO)
-    chat(chat_usage(1000, 0))
-    chat(chat_usage(1000, None))
-    chat(chat_usage(1000, 600), GPT_EXPLICIT)
-    chat(None)
-    calls = with_class(body_of(telemetry.recorder.report()), "call")
-    assert list(map(pieces, calls)) == [
-        {"read": 1700, "write": 200, "fresh": 100},
-        {"fresh": 1000},
-        {"unmeasured": 1000},
-        {"read": 600, "unmeasured": 400},
-        {},
-    ]
-    heights = [with_class(call, "bar")[0].get("style") for call in calls]
-    assert heights == ["height:100.0%", *["height:50.0%"] * 3, None]
-    assert [text_of(call) for call in calls] == ["", "", "?", "", "?"]
-    assert with_class(calls[4], "sizeless") and "no-usage" in calls[4].get("title")
+@pytest.mark.parametrize(
+    ("usage", "model", "drawn"),
+    [
+        (chat_usage(1000, 0), GPT, {"fresh": 100}),
+        (chat_usage(1000, 250), GPT, {"read": 25, "fresh": 75}),
+        (chat_usage(1000, 600, cache_write_tokens=300), GPT_EXPLICIT, {"read": 60, "written": 30, "fresh": 10}),
+        (chat_usage(1000, 600), GPT_EXPLICIT, {"read": 60, "unmeasured": 40}),
+        (chat_usage(1000, None), GPT, {"unmeasured": 100}),
+        (None, GPT, {"unmeasured": 100}),
+    ],
+)
+def test_a_prompt_shows_what_was_measured_and_nothing_else(telemetry, usage, model, drawn):
+    chat(usage, model)
+    (prompt,) = with_class(body_of(telemetry.recorder.report()), "prompt")
+    assert spans(prompt) == drawn
 
 
-def test_a_miss_is_marked_with_its_cause_and_ranked(telemetry):
+def test_a_miss_leads_to_an_action_a_cause_and_a_picture(telemetry):
     miss_twice("support")
-    body = body_of(telemetry.recorder.report())
-    assert [text_of(call) for call in with_class(body, "call")] == ["", "A", "A"]
-    assert "A system-changed" in text_of(with_class(body, "legend")[0])
-    (row,) = with_class(body, "misses")[0].find("tbody")
-    cells = {cell.get("data-column"): text_of(cell) for cell in row}
-    assert (cells["site"], cells["calls"], cells["per day"]) == ("support", "2", "unknown")
-    assert cells["lost"] == dollars(telemetry.recorder.report().lost_usd.value)
+    report = telemetry.recorder.report()
+    body, lost = body_of(report), dollars(report.lost_usd.value)
+    (action,), (site,) = with_class(body, "action"), with_class(body, "site")
+    assert all(part in text_of(action) for part in ("support", lost, report.misses[0].fix))
+    assert "a month" not in text_of(action) and "per month are unknown" in text_of(section(body, "actions"))
+    assert all(part in text_of(site) for part in ("system-changed", "2 calls", lost, "it broke here"))
+    assert text_of(body).count(report.misses[0].fix) == 1
+    assert {link.get("href")[1:] for link in body.iter("a")} <= {each.get("id") for each in body.iter()}
 
 
-def test_names_stay_text_and_the_page_loads_nothing(telemetry):
+def test_names_stay_text_and_the_page_loads_nothing(telemetry, clock):
     with cachemeter.turn(injections=[cachemeter.fact(MARKUP, system="absent")]) as turn:
         miss_twice(MARKUP)
+        clock.now += 100
         chat(chat_usage(), MARKUP)
-    body = body_of(turn.report())
-    assert body.find(".//script") is None
-    assert all(MARKUP in text_of(with_class(body, table)[0]) for table in ("misses", "sites", "calls"))
-    assert all(MARKUP in call.get("title") for call in with_class(body, "call"))
-    assert "<script>" in text_of(body.find("footer"))
-    assert not re.search(r"<script|https?:|url\(|@import|src=", report_html.render(turn.report()))
+    report = turn.report()
+    report = replace(report, releases=(Release(MARKUP, MARKUP, clock.now, 1, *[report.hit_rate] * 2, False, Known(1)),))
+    body, page = body_of(report), report.to_html()
+    assert all(MARKUP in text_of(section(body, name)) for name in ("actions", "time", "sites", "coverage"))
+    assert not re.search(r"<script|https?:|url\(|@import|src=| style=", page)
+    digest = base64.b64encode(hashlib.sha256(re.search("<style>(.*)</style>", page, re.DOTALL)[1].encode()).digest())
+    assert f"default-src 'none'; style-src 'sha256-{digest.decode()}'" in html.unescape(page)
+
+
+def test_a_notebook_gets_the_page_in_a_frame_and_a_short_repr(telemetry):
+    miss_twice(MARKUP)
+    report = telemetry.recorder.report()
+    frame = ElementTree.fromstring(report._repr_html_())
+    assert (frame.tag, frame.get("sandbox"), list(frame)) == ("iframe", "", [])
+    assert "<style>" in frame.get("srcdoc") and report.misses[0].fix in frame.get("srcdoc")
+    assert len(repr(report).splitlines()) <= 4 and dollars(report.lost_usd.value) in repr(report)
+
+
+def test_only_a_page_imports_the_template_engine():
+    script = """
+        import sys, cachemeter, cachemeter.cli.report
+        report = cachemeter.instrument().report()
+        str(report), repr(report), report.to_json()
+        assert "jinja2" not in sys.modules
+        report.to_html()
+        assert "jinja2" in sys.modules
+    """
+    done = run_python(script)
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_page_stays_small_however_much_there_is_to_show(telemetry):
+    miss_twice("support")
+    one = telemetry.recorder.report()
+    names, (picture,) = [f"{number}{MARKUP * 4}" for number in range(300)], one.pictures
+    calls = (Call(0, 10**6, 4 * 10**5, 3 * 10**5, 3 * 10**5, 1.5, "system-changed"),) * 40
+    report = replace(
+        one,
+        sites=tuple(one.sites[0]._replace(site=name) for name in names),
+        misses=tuple(one.misses[0]._replace(site=name, fix=fix) for name in names for fix in "abcd"),
+        pictures=tuple(picture._replace(site=name, conversation=calls) for name in names),
+    )
+    page = report.to_html()
+    assert len(page.encode()) < 2_000_000
+    assert page.count('class="conversation"') >= 10 and "The JSON report has the other 50" in page
 
 
 def test_unmeasured_calls_show_no_figure(telemetry):
@@ -117,9 +163,8 @@ def test_no_calls_is_not_a_rate_of_zero(telemetry):
 def test_the_page_says_when_it_has_only_the_latest_calls(telemetry):
     chat(chat_usage())
     report = telemetry.recorder.report()
-    body = body_of(replace(report, total_calls=5000, rows=report.rows * 1000))
-    assert "The latest 1,000 calls" in text_of(body)
-    assert with_class(body, "call")[-1].get("title").startswith("Call 5,000,")
+    assert "Every call" in report.to_html()
+    assert "The latest 50 calls" in replace(report, total_calls=5000, rows=report.rows * 1000).to_html()
 
 
 def test_text_wraps_and_loses_nothing(telemetry):
@@ -128,7 +173,7 @@ def test_text_wraps_and_loses_nothing(telemetry):
         with cachemeter.turn(f"site-{number}"):
             chat(None)
     text = str(telemetry.recorder.report())
-    assert max(map(len, text.splitlines())) <= 100
+    assert max(map(len, text.splitlines())) <= 80
     assert text.count("ж") == 2 * 160
     assert "and 3 more" in text
 

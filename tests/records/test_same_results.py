@@ -116,7 +116,8 @@ def test_every_call_gets_the_same_result(tmp_path, clock, monkeypatch, caplog, s
         own = {name: value for name, value in span.attributes.items() if name.startswith(("cachemeter.", "code."))}
         own.pop("cachemeter.markers.rejected", None)
         assert own == {**of_result(result), "cachemeter.site": result.request.site}
-    assert json.loads(stored.to_json()) | {"forecasts": []} == json.loads(live.to_json())  # only records give those
+    stored = dataclasses.replace(stored, forecasts=())  # only records give those
+    assert json.loads(stored.to_json()) == json.loads(live.to_json())
     live = dataclasses.replace(live, is_recorded=True)  # only a worker's own report points to the records
     assert (str(stored), stored.to_html()) == (str(live), live.to_html())
     assert sum(each.tokens for result in results for each in result.unread_writes) == (

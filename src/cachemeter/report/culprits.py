@@ -36,6 +36,7 @@ _NOUNS = {
 _OF_ONE_BLOCK = frozenset(
     (causes.TOOLS_CHANGED, causes.KEY_ORDER, causes.SYSTEM_CHANGED, causes.HISTORY_REWRITTEN, causes.NEW_CONTENT_FIRST)
 )
+OF_ONE_PLACE = _OF_ONE_BLOCK | {causes.SETTINGS_CHANGED}
 
 
 class CulpritSummary(NamedTuple):

@@ -43,6 +43,9 @@ class MissSummary(NamedTuple):
     """Where the call was made."""
     long_lifetime_pays: bool | None
     """For `expired`, from all the site's calls."""
+    first_seen: float
+    first_release: str | None
+    """The time and the release of the first call that had it."""
 
 
 def _detail(sums: FaultSums, long_lifetime_pays: bool | None) -> str:
@@ -125,4 +128,5 @@ def summarise_fault(
         miss.compared_with if miss else None,
         *culprits.file_and_line(typical.line.location),
         pays,
+        *min((sums.first for _, sums in parts), key=lambda first: first[0]),
     )

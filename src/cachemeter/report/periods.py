@@ -7,8 +7,10 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from ..model.claim import Claim, Known, Unknown
+from .figures import REAL_SHARE
 from .timeline import Buckets, Cell, Sums, plus
 
+_FEW = 12  # lines in a terminal
 _NOTHING: Cell = (0,) * len(Sums._fields)
 
 
@@ -23,6 +25,9 @@ class Period(NamedTuple):
     spent_usd: Claim[float]
     spent_usd_upper_bound: Claim[float]
     lost_usd: Claim[float]
+    much_is_unmeasured: bool
+    much_is_unpriced: bool
+    lost_is_lower_bound: bool
 
 
 class Release(NamedTuple):
@@ -34,9 +39,9 @@ class Release(NamedTuple):
     calls: int
     hit_rate: Claim[float]
     hit_rate_lower_bound: Claim[float]
-    spent_usd: Claim[float]
+    much_is_unmeasured: bool
     spent_usd_per_call: Claim[float]
-    lost_usd: Claim[float]
+    """On the input of its priced calls."""
 
 
 def _total(cells: Iterable[Cell]) -> Sums:
@@ -55,26 +60,41 @@ def _hit_rate(sums: Sums) -> Claim[float]:
     return _over(sums.read / (sums.measured_input or 1), sums.measured_calls, sums, "measured")
 
 
-def _figures(sums: Sums) -> dict[str, Any]:
+def _hit_rates(sums: Sums) -> dict[str, Any]:
+    """A call that reported no input is taken to be as large as the others."""
     rate = lowest = _hit_rate(sums)
     if rate.is_known and sums.silent_calls:
         lowest = Unknown(f"{sums.silent_calls:,} of the calls that succeeded reported no input")
     elif rate.is_known:
         lowest = Known(sums.read / sums.input, "reads over all input, measured or not")
     return {
-        "calls": sums.calls,
         "hit_rate": rate,
         "hit_rate_lower_bound": lowest,
-        "spent_usd": _over(sums.spent, sums.priced_calls, sums, "priced"),
-        "lost_usd": _over(sums.lost, sums.judged_calls, sums, "diagnosed and priced"),
+        "much_is_unmeasured": sums.measured_input * (sums.billed_calls - sums.silent_calls)
+        <= (1 - REAL_SHARE) * sums.input * sums.billed_calls
+        and sums.measured_calls < sums.billed_calls,
     }
 
 
 def _spent_at_most(sums: Sums) -> Claim[float]:
-    if unbounded := sums.calls - sums.bounded_calls:
+    if unbounded := sums.billed_calls - sums.bounded_calls:
         return Unknown(f"{unbounded:,} of the calls had no input count or no rate for it")
-    covered = sums.calls if sums.priced_calls or sums.unpriced_at_most else 0
-    return _over(sums.spent + sums.unpriced_at_most, covered, sums, "priced")
+    return _over(sums.spent + sums.unpriced_at_most, sums.bounded_calls, sums, "priced")
+
+
+def _period(start: float, seconds: float, sums: Sums) -> Period:
+    has_unbounded_calls = sums.billed_calls - sums.bounded_calls > REAL_SHARE * sums.billed_calls
+    return Period(
+        start,
+        seconds,
+        sums.calls,
+        spent_usd=_over(sums.spent, sums.priced_calls, sums, "priced"),
+        spent_usd_upper_bound=_spent_at_most(sums),
+        lost_usd=_over(sums.lost, sums.judged_calls, sums, "diagnosed and priced"),
+        much_is_unpriced=has_unbounded_calls or sums.unpriced_at_most > REAL_SHARE * sums.spent,
+        lost_is_lower_bound=sums.judged_calls < sums.billed_calls,
+        **_hit_rates(sums),
+    )
 
 
 def periods(buckets: Buckets) -> tuple[Period, ...]:
@@ -83,12 +103,12 @@ def periods(buckets: Buckets) -> tuple[Period, ...]:
     for (number, _), cell in buckets.by_site.items():
         cells[number].append(cell)
     totals = {number: _total(cells[number]) for number in range(min(cells, default=0), max(cells, default=-1) + 1)}
-    return tuple(
-        Period(
-            buckets.start(number), buckets.width / 1000, spent_usd_upper_bound=_spent_at_most(sums), **_figures(sums)
-        )
-        for number, sums in totals.items()
-    )
+    return tuple(_period(buckets.start(number), buckets.width / 1000, sums) for number, sums in totals.items())
+
+
+def few_periods(buckets: Buckets) -> tuple[Period, ...]:
+    middles = [buckets.start(number) + buckets.width / 2000 for number, _ in buckets.by_site]
+    return periods(buckets.widened(min(middles), max(middles), _FEW)) if middles else ()
 
 
 def trends(buckets: Buckets) -> dict[str, tuple[tuple[int, float], ...]]:
@@ -129,5 +149,5 @@ def releases(buckets: Buckets) -> tuple[Release, ...]:
             sums = _total(own[number] for number in numbers)
             per_call = _over(sums.spent / (sums.priced_calls or 1), sums.priced_calls, sums, "priced")
             first_seen = buckets.first_seen[numbers[0], name]
-            found.append(Release(*name, first_seen, spent_usd_per_call=per_call, **_figures(sums)))
+            found.append(Release(*name, first_seen, sums.calls, spent_usd_per_call=per_call, **_hit_rates(sums)))
     return tuple(sorted(found, key=lambda release: release.first_seen))

@@ -22,6 +22,7 @@ _PARTS = {
     blocks.ASSISTANT: "model",
     blocks.TOOL_RESULT: "tool result",
 }
+HEAD_PARTS = _PARTS[blocks.TOOL], _PARTS[blocks.SYSTEM]
 
 
 class Part(NamedTuple):
@@ -88,7 +89,7 @@ def _ruler(outline: Outline) -> Ruler:
         return Ruler(sizes, points, density, {})
     read = usage.read or 0
     if usage.write:
-        points.insert(0, (max(marked), read + usage.write))
+        points.append((max(marked), read + usage.write))
     if read:  # A cache that takes markers reads whole blocks.
         rough = Ruler(sizes, points, density, {})
         candidates = range(1, max(marked) + 1) if usage.write else marked
@@ -115,7 +116,7 @@ def _parts(outline: Outline, ruler: Ruler) -> tuple[Part, ...]:
         head = sum(outline.roles[count - 1] in (blocks.TOOL, blocks.SYSTEM) for count in counts[1 : MAX_PARTS // 2])
         counts = counts[: head + 1] + counts[-MAX_PARTS // 4 :]
     return tuple(
-        Part(names[start] if len(set(names[start:stop])) == 1 else "earlier messages", stop - start, ruler.tokens(stop))
+        Part(names[start] if len(set(names[start:stop])) == 1 else "messages", stop - start, ruler.tokens(stop))
         for start, stop in pairwise(counts)
     )
 

@@ -1,33 +1,34 @@
 """The report that users hold: a summary that can render itself."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 from typing import Any
 
 from ..model.claim import Known, NotApplicable, Unknown
 from ..model.forecast import Forecast
 from . import periods as over_time
-from .breakdown import Breakdown
-from .periods import Period, Release
-from .pictures import Picture, pictures
-from .summary import Skipped, Summary, summarise
+from .contents import Contents
+from .pictures import pictures
+from .summary import Skipped, summarise
 from .tally import Snapshot
 
 _STATES = {Known: "known", Unknown: "unknown", NotApplicable: "not-applicable"}
+_NOT_IN_JSON = ("is_recorded", "few_periods")
 
 
-@dataclass(frozen=True)
-class Report(Summary):
+@dataclass(frozen=True, repr=False)
+class Report(Contents):
     """A frozen snapshot. The renderers are imported when they are used, since most processes never print one."""
 
-    forecasts: tuple[Forecast, ...] = field(default=(), compare=False)
-    """What each change would save at each site, the largest saving first. Only a report from records has them."""
-    periods: tuple[Period, ...] = ()
-    """Equal stretches of time, from the first call to the last. Every call is in one."""
-    releases: tuple[Release, ...] = ()
-    pictures: tuple[Picture, ...] = ()
-    by: Breakdown | None = None
-    """The bill by the dimension that `read_report` was given."""
+    def __repr__(self) -> str:
+        from .text import render_briefly
+
+        return render_briefly(self)
+
+    def _repr_html_(self) -> str:
+        from .page import render_framed
+
+        return render_framed(self)
 
     def __str__(self) -> str:
         from .text import render
@@ -42,7 +43,8 @@ class Report(Summary):
 
     def to_dict(self) -> dict[str, Any]:
         by_code = {"reasons": dict(self.reasons), "not_counted": dict(self.not_counted)}
-        return {name: plain(value) for name, value in vars(self).items() if name != "is_recorded"} | by_code
+        names = [each.name for each in fields(self) if each.name not in _NOT_IN_JSON]
+        return {name: plain(getattr(self, name)) for name in (*names, "actions")} | by_code
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=1)
@@ -71,6 +73,7 @@ def build_report(
         **vars(summary),
         forecasts=forecasts,
         periods=over_time.periods(ledger.buckets),
+        few_periods=over_time.few_periods(ledger.buckets),
         releases=over_time.releases(ledger.buckets),
         pictures=pictures(ledger.samples, over_time.trends(ledger.buckets), summary.misses),
     )

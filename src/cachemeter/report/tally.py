@@ -207,6 +207,8 @@ class FaultSums(NamedTuple):
     latest: Fault
     line: Line
     """The call that had the latest."""
+    first: tuple[float, str | None]
+    """The time and the release of the first call that had it."""
 
 
 class Snapshot(NamedTuple):
@@ -247,7 +249,8 @@ class Ledger:
             if group not in self._faults and len(self._faults) >= MAX_FAULTS:
                 group = group._replace(site=OVERFLOW, key=FaultKey(key.cause, None), fix="")
             earlier = self._faults.get(group)
-            self._faults[group] = FaultSums(share.plus(earlier.share if earlier else None), fault, line)
+            first = earlier.first if earlier else (line.time, result.request.worker.release)
+            self._faults[group] = FaultSums(share.plus(earlier.share if earlier else None), fault, line, first)
         self._timeline.add(result, None if line.group.loss_reason else line.amounts.lost_usd)
         self._samples.add(result)
 

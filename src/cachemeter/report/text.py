@@ -1,20 +1,25 @@
-"""The report as plain text."""
+"""The report as plain text, for a terminal of 80 columns. Its own characters are ASCII, so any stream can take it."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from rich.cells import cell_len
 
-from ..model import reasons
-from ..model.claim import Claim
-from . import words
-from .summary import Summary
-from .words import counted, dollars, percent, short
+from ..model.claim import Unknown
+from ..model.forecast import CHANGES
+from . import advice, words
+from .actions import Action, Saving
+from .contents import Contents
+from .figures import rank
+from .words import counted, dollars, short
 
-WIDTH = 100
+WIDTH = 80
 _LISTED = 10
+_PLACES_SHOWN = 3
 _NAME_WIDTH = 32
+_BAR_WIDTH = 10
+_SHORTEST_TIMELINE = 60  # seconds. A shorter run has no trend.
 
 
 def wrap(text: str, lead: str = "") -> list[str]:
@@ -34,102 +39,157 @@ def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
         yield "  ".join(["", name + " " * (name_width - cell_len(name)), *map(str.rjust, figures, widths)])
 
 
-def _line(label: str, text: str) -> list[str]:
-    return wrap(text, f"  {label:<10}")
+def _more(items: Sequence[object], shown: int, noun: str, indent: str = "  ") -> list[str]:
+    return [f"{indent}and {counted(len(items) - shown, f'more {noun}')}"] if len(items) > shown else []
 
 
-def _figure(label: str, claim: Claim[Any], shown: str) -> list[str]:
-    return _line(label, f"{shown} ({words.basis(claim)})" if claim.is_known else claim.describe())
+def _totals(report: Contents) -> Iterator[str]:
+    yield f"cachemeter: {words.headline(report)}".replace("; ", ";\n  ")
+    if report.total_calls:
+        for name, text in ("period", words.period(report)), *words.totals(report):
+            yield from wrap(text, f"  {name:<10}")
 
 
-def _more(items: Sequence[object]) -> list[str]:
-    return [f"  and {len(items) - _LISTED:,} more"] if len(items) > _LISTED else []
+def _saving(action: Action) -> str:
+    if not action.saved_usd.is_known:
+        return f"The saving is {action.saved_usd.describe()}"
+    monthly = advice.monthly(action)
+    return f"Saves {advice.saved(action)}{f', or {monthly} a month' if monthly else ''}"
 
 
-def _summary(report: Summary) -> Iterator[str]:
-    yield f"cachemeter: {words.headline(report)}"
+def _place(report: Contents, action: Action, saving: Saving, indent: str) -> Iterator[str]:
+    if action.kind in CHANGES:
+        facts = advice.saved(saving), advice.pings(saving.pings)
+        yield from wrap(f"{saving.site}: {', '.join(filter(None, facts))}", f"{indent}- ")
+        return
+    miss = report.misses[saving.misses[0]]
+    tokens = "tokens unknown" if miss.tokens is None else counted(miss.tokens, "token")
+    lost = f"{words.lost(miss)} lost" if miss.lost_usd.is_known else "dollars unknown"
+    yield from wrap(f"{miss.site}: {counted(miss.calls)}, {tokens}, {lost}", f"{indent}- ")
+    yield from wrap(words.cause_at(miss), f"{indent}  ")
+    yield from wrap(advice.since_release(report, miss), f"{indent}  ")
+    if saving is action.sites[0]:
+        yield from wrap(words.called(miss), f"{indent}  ")
+
+
+def _action(report: Contents, number: int, action: Action) -> Iterator[str]:
+    lead = f"  {number}. "
+    indent, share = " " * len(lead), advice.share_of_spend(report, action)
+    yield from wrap(advice.heading(action), lead)
+    yield from wrap(f"{_saving(action)}{f' ({share})' if share else ''}.", indent)
+    yield from wrap(action.fix, f"{indent}Fix: ")
+    for saving in action.sites[:_PLACES_SHOWN]:
+        yield from _place(report, action, saving, indent)
+    yield from _more(action.sites, _PLACES_SHOWN, "place", indent)
+    yield from wrap(advice.overlap(action), indent)
+    yield ""
+
+
+def _actions(report: Contents) -> Iterator[str]:
     if not report.total_calls:
         return
-    if report.much_is_unmeasured and report.hit_rate.is_known:
-        yield from _line("hit rate", f"{words.hit_rate(report)} ({words.hit_rate_basis(report)})")
-    else:
-        yield from _figure("hit rate", report.hit_rate, words.hit_rate(report))
-        if report.hit_rate.is_known and report.unmeasured_calls:
-            yield from _figure("at least", report.hit_rate_lower_bound, short(report.hit_rate_lower_bound, percent))
-    yield from _line("tokens", words.tokens(report))
-    yield from _dollars(report)
+    yield "What to do next"
+    shown = advice.leading_actions(report)
+    for number, action in enumerate(report.actions[:shown], 1):
+        yield from _action(report, number, action)
+    if others := report.actions[shown:]:
+        kinds = ", ".join(dict.fromkeys(action.kind for action in others))
+        yield from wrap(f"And {advice.more_actions(others)} ({kinds}): see --html or --json.", "  ")
+    yield from wrap(advice.pace(report) if report.actions else advice.no_actions(report), "  ")
+    if not report.is_recorded:
+        yield from wrap(advice.NO_FORECASTS, "  ")
 
 
-def _dollars(report: Summary) -> Iterator[str]:
-    if words.spend_is_range(report):
-        yield from _line("spent", f"{words.spent(report)} on input ({words.spent_basis(report)})")
-    elif report.priced_calls:
-        yield from _figure("spent", report.spent_usd, f"{words.spent(report)} on input")
-    else:
-        yield f"  dollars   {short(report.spent_usd)}: no call was priced"
+def _over_time(report: Contents) -> Iterator[str]:
+    periods = [period for period in report.few_periods if period.calls]
+    if len(periods) < 2 or (report.window_seconds or 0) < _SHORTEST_TIMELINE:
         return
-    if not report.priced_calls:
-        yield from _line("lost", short(report.lost_usd))
+    yield f"Over time, per {words.duration(periods[0].seconds).removeprefix('1 ')}"
+    rows = [("from (UTC)", "calls", "hit rate", "", "spent", "lost")]
+    for period in periods:
+        start, calls, rate, spent, lost = words.period_cells(period)
+        bar = ("#" * round(_BAR_WIDTH * rank(period.hit_rate))).ljust(_BAR_WIDTH, ".")
+        rows.append(
+            (start, calls, rate, bar if period.hit_rate.is_known and not period.much_is_unmeasured else "", spent, lost)
+        )
+    yield from table(rows)
+
+
+def _releases(report: Contents) -> Iterator[str]:
+    if len(report.releases) < 2:
         return
-    yield from _figure("saved", report.saved_usd, f"{short(report.saved_usd, dollars)} against no cache")
-    yield from _figure("lost", report.lost_usd, f"{words.lost(report)} to misses, estimated")
-    if report.lost_usd.is_known:
-        yield from _figure("per day", report.lost_usd_per_day, f"{words.lost_per_day(report)} lost")
-    yield from _line("diagnosed", words.diagnosed(report))
+    yield "Releases" if len(report.releases) <= _LISTED else f"The latest {_LISTED} releases"
+    rows = [
+        (
+            advice.release_name(report, each), words.minute(each.first_seen), f"{each.calls:,}", words.hit_rate(each),
+            short(each.spent_usd_per_call, dollars),
+        )
+        for each in report.releases[-_LISTED:]
+    ]  # fmt: skip
+    yield from table([("release", "first seen (UTC)", "calls", "hit rate", "per call"), *rows])
+    yield from wrap(advice.worst_release(report), "  ")
 
 
-def _sites(report: Summary) -> Iterator[str]:
-    if len(report.sites) > 1:
-        yield "Sites"
-        yield from table([words.SITE_COLUMNS, *map(words.site_cells, report.sites[:_LISTED])])
-        yield from _more(report.sites)
+def _sites(report: Contents) -> Iterator[str]:
+    if len(report.sites) < 2:
+        return
+    yield "Sites"
+    rows = [
+        (site.site, f"{site.calls:,}", words.hit_rate(site), words.spent(site), words.lost(site))
+        for site in report.sites[:_LISTED]
+    ]
+    yield from table([("site", "calls", "hit rate", "spent", "lost"), *rows])
+    yield from _more(report.sites, _LISTED, "site")
 
 
-def _misses(report: Summary) -> Iterator[str]:
-    misses = words.ranked_misses(report)
-    if misses:
-        yield "Misses, by dollars lost"
-    for rank, miss in enumerate(misses[:_LISTED], 1):
-        lead = f"  {rank}. "
-        indent = " " * len(lead)
-        tokens = "tokens unknown" if miss.tokens is None else counted(miss.tokens, "token")
-        lost = f"{words.lost(miss)} lost" if miss.lost_usd.is_known else "dollars unknown"
-        daily = f", {words.lost_per_day(miss)} a day" if miss.lost_usd_per_day.is_known else ""
-        yield from wrap(f"{miss.site}: {miss.cause}{' at ' if miss.path else ''}{words.where(miss)}", lead)
-        yield from wrap(f"{counted(miss.calls)}, {tokens}, {lost}{daily}", indent)
-        yield from wrap(words.called(miss), indent)
-        yield from wrap(miss.fix, f"{indent}Fix: ")
-    yield from _more(misses)
+def _forecasts(report: Contents) -> Iterator[str]:
+    by_site = advice.forecasts_by_site(report)
+    shown = [by_site[site.site] for site in report.sites if site.site in by_site][:_LISTED]
+    if not shown:
+        return
+    yield "What each change would save by itself (a negative one would cost more)"
+    rows = []
+    for own in shown:
+        cells = {each.change: short(each.saved_usd, dollars) for each in own}
+        rows.append((own[0].site, *(cells.get(change, "") for change in CHANGES)))
+    if any(each.saved_usd.is_known for own in shown for each in own):
+        yield from table([("site", *CHANGES), *rows])
+        yield from _more(list(by_site), _LISTED, "site")
+    why = Counter(each.saved_usd.reason for own in shown for each in own if isinstance(each.saved_usd, Unknown))
+    for reason, _ in why.most_common(_PLACES_SHOWN):
+        yield from wrap(reason, "  unknown: ")
 
 
-def _reasons(report: Summary) -> Iterator[str]:
-    if report.reasons:
-        yield "Not measured or not priced"
-    for code, calls in report.reasons:
-        yield from wrap(reasons.explain(code), f"  {counted(calls)}: ")
+def _listed(title: str, pairs: Sequence[tuple[str, str]]) -> Iterator[str]:
+    if pairs:
+        yield title
+    for how_many, why in pairs:
+        first, *others = wrap(f"{how_many}: {why}", "    ")
+        yield from (first[2:], *others)
 
 
-def _undiagnosed(report: Summary) -> Iterator[str]:
-    if report.undiagnosed:
-        yield "Not diagnosed"
-    for how_many, why in words.undiagnosed(report):
-        yield from wrap(why, f"  {how_many}: ")
+def _undiagnosed(report: Contents) -> Iterator[str]:
+    yield from _listed("Not diagnosed", words.undiagnosed(report))
     if words.suspects_other_workers(report):
         yield from wrap(words.OTHER_WORKERS, "  ")
 
 
-def _not_counted(report: Summary) -> Iterator[str]:
-    if report.not_counted:
-        yield "Not counted"
-    for how_many, why in words.not_counted(report):
-        yield from wrap(why, f"  {how_many}: ")
+def render(report: Contents) -> str:
+    sections = (
+        *(section(report) for section in (_totals, _actions, _over_time, _releases, _sites, _forecasts)),
+        _listed("Not measured or not priced", words.unmeasured(report)),
+        _undiagnosed(report),
+        _listed("Not counted", words.not_counted(report)),
+        (line for note in words.notes(report) for line in wrap(note)),
+    )
+    return "\n\n".join(filter(None, ("\n".join(section).rstrip() for section in sections)))
 
 
-def _notes(report: Summary) -> Iterator[str]:
-    for note in words.notes(report):
-        yield from wrap(note)
-
-
-def render(report: Summary) -> str:
-    sections = _summary, _sites, _misses, _reasons, _undiagnosed, _not_counted, _notes
-    return "\n\n".join(filter(None, ("\n".join(section(report)) for section in sections)))
+def render_briefly(report: Contents) -> str:
+    lines = [f"<cachemeter.Report: {words.headline(report)}"]
+    if report.total_calls:
+        lines.append(f"hit rate {words.hit_rate(report)}, input {words.spent(report)}, lost {words.lost(report)}")
+        lines.append(
+            f"{counted(len(report.sites), 'site')}, {counted(len(report.actions), 'action')}; print() it for more"
+        )
+    return "\n ".join(lines) + ">"

@@ -18,7 +18,7 @@ _WIDTHS = (
     *(10, 50, 100, 500),
     *(1000 * seconds for seconds in (1, 5, 10, 30, 60, 300, 600, 1800, 3600, 7200, 21_600, 43_200, DAY, 7 * DAY)),
 )
-_FIRST_MONDAY = 4 * DAY * 1000  # where buckets are counted from, so that a week's starts on a Monday
+FIRST_MONDAY = 4 * DAY  # where buckets are counted from, so that a week's starts on a Monday
 
 K = TypeVar("K")
 
@@ -27,6 +27,8 @@ class Sums(NamedTuple):
     """Each sum has a count of the calls that it covers, so that a sum over none is not taken for a zero."""
 
     calls: int
+    billed_calls: int
+    """All but those that failed before any usage."""
     silent_calls: int
     """They succeeded, and reported no input."""
     input: int
@@ -36,7 +38,7 @@ class Sums(NamedTuple):
     priced_calls: int
     spent: float
     bounded_calls: int
-    """They are priced, have an upper bound, or failed before they cost anything."""
+    """They are priced, or have an upper bound."""
     unpriced_at_most: float
     judged_calls: int
     lost: float
@@ -60,15 +62,15 @@ class Buckets(NamedTuple):
     first_seen: dict[tuple[int, ReleaseName], float]
 
     def number(self, time: float) -> int:
-        return int((time * 1000 - _FIRST_MONDAY) // self.width)
+        return int((time - FIRST_MONDAY) * 1000 // self.width)
 
     def start(self, number: int) -> float:
-        return (number * self.width + _FIRST_MONDAY) / 1000
+        return FIRST_MONDAY + number * self.width / 1000
 
-    def widened(self, earliest: float, latest: float) -> "Buckets":
+    def widened(self, earliest: float, latest: float, most: int = MAX_BUCKETS) -> "Buckets":
         """With the narrowest buckets that span these times."""
         wider = self
-        while wider.number(latest) - wider.number(earliest) >= MAX_BUCKETS:
+        while wider.number(latest) - wider.number(earliest) >= most:
             wider = wider._replace(width=next((each for each in _WIDTHS if each > wider.width), 2 * wider.width))
         if (factor := wider.width // self.width) == 1:
             return self
@@ -90,9 +92,9 @@ def _cell(result: Result, lost: float | None) -> Cell:
     is_measured, is_priced = int(measured.state == KNOWN), int(measured.cost_reason is None)
     is_free = size is None and measured.reason == reasons.CALL_FAILED
     return (
-        1, int(size is None and not is_free), size or 0,
+        1, int(not is_free), int(size is None and not is_free), size or 0,
         is_measured, is_measured and (size or 0), is_measured and (measured.usage.read or 0),
-        is_priced, spent or 0, is_priced or int(is_free or at_most is not None), at_most or 0,
+        is_priced, spent or 0, is_priced or int(at_most is not None), at_most or 0,
         int(lost is not None), lost or 0,
     )  # fmt: skip
 

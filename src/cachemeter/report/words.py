@@ -1,19 +1,24 @@
 """The wording that the text report and the page share. A figure that is not known never comes out as a number."""
 
-from collections.abc import Callable
-from datetime import UTC, datetime
+import re
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from ..model import reasons
 from ..model.causes import COLD_START
 from ..model.claim import Claim, Known, Unknown
+from . import culprits
+from .contents import Contents
 from .faults import MissSummary
+from .periods import Period, Release
 from .summary import SiteSummary, Skipped, Summary
 
 Show = Callable[[Any], str]
 
 NO_CALLS = "no LLM calls were seen, so the hit rate is unknown"
-SITE_COLUMNS = ("site", "calls", "measured", "hit rate", "spent", "lost")
+_UNITS = (("week", 7 * 86_400), ("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1), ("millisecond", 0.001))
+_EVERY_CALL = re.compile(r"(\S+) of \1 calls")
 _HARMLESS_SHOWN = 3
 OTHER_WORKERS = (
     "Other workers or earlier runs may have made the calls that these needed. Give them all one folder with "
@@ -26,6 +31,18 @@ def dollars(value: float) -> str:
     if size < 1e-12:  # Subtracting equal sums can leave this much.
         return "$0"
     return f"{sign}<$0.0001" if size < 0.00005 else f"{sign}${size:,.{2 if size >= 1 else 4}f}"
+
+
+def round_dollars(value: float) -> str:
+    """For a projection, whose cents would claim too much."""
+    return f"${value:,.0f}" if value >= 10 else f"${value:.2f}" if value >= 0.1 else dollars(value)
+
+
+def scale_dollars(value: float) -> str:
+    """For a round number on a chart's scale."""
+    if value >= 1000:
+        return f"${value / 1000:,g}k"
+    return f"${value:.2f}".removesuffix(".00") if round(value, 2) == round(value, 9) else f"${value:.9f}".rstrip("0")
 
 
 def percent(value: float) -> str:
@@ -48,6 +65,27 @@ def basis(claim: Claim[Any]) -> str:
 
 def counted(count: int, noun: str = "call") -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit that it is a whole number of, or at least three of."""
+    for unit, size in _UNITS:
+        if seconds >= size and (seconds % size == 0 or seconds >= 3 * size):
+            return counted(round(seconds / size), unit)
+    return "an instant"
+
+
+def period(report: Contents) -> str:
+    if report.window_seconds is None:
+        return ""
+    last = max(row.time for row in report.rows)
+    start, end = minute(last - report.window_seconds), minute(last)
+    until = "" if start == end else f" to {end.removeprefix(start[:11])}"
+    return f"{start}{until} UTC" + (f" ({duration(report.window_seconds)})" if report.window_seconds >= 1 else "")
 
 
 def headline(report: Summary) -> str:
@@ -73,7 +111,7 @@ def tokens(report: Summary) -> str:
     )
 
 
-def hit_rate(figures: Summary | SiteSummary) -> str:
+def hit_rate(figures: Summary | SiteSummary | Period | Release) -> str:
     """The measured calls' rate never stands for all when much was not measured."""
     low, high = short(figures.hit_rate_lower_bound, percent), short(figures.hit_rate, percent)
     if not (figures.much_is_unmeasured and figures.hit_rate.is_known):
@@ -90,11 +128,11 @@ def hit_rate_basis(report: Summary) -> str:
     return f"the low end {low}; {short(report.hit_rate, percent)} is of the {basis(report.hit_rate)} that were measured"
 
 
-def spend_is_range(figures: Summary | SiteSummary) -> bool:
+def spend_is_range(figures: Summary | SiteSummary | Period) -> bool:
     return figures.much_is_unpriced and (figures.spent_usd.is_known or figures.spent_usd_upper_bound.is_known)
 
 
-def spent(figures: Summary | SiteSummary) -> str:
+def spent(figures: Summary | SiteSummary | Period) -> str:
     low, high = short(figures.spent_usd, dollars), short(figures.spent_usd_upper_bound, dollars)
     if not spend_is_range(figures):
         return low
@@ -110,22 +148,71 @@ def spent_basis(report: Summary) -> str:
     return f"{priced}; the high end is {basis(bound) if bound.is_known else f'unknown, since {basis(bound)}'}"
 
 
-def lost(figures: Summary | SiteSummary | MissSummary) -> str:
-    return _at_least(figures.lost_usd, figures.lost_is_lower_bound)
+def lost(figures: Summary | SiteSummary | MissSummary | Period) -> str:
+    return at_least(figures.lost_usd, figures.lost_is_lower_bound)
 
 
 def lost_per_day(figures: Summary | MissSummary) -> str:
-    return _at_least(figures.lost_usd_per_day, figures.lost_is_lower_bound)
+    return at_least(figures.lost_usd_per_day, figures.lost_is_lower_bound)
 
 
-def _at_least(claim: Claim[float], is_lower_bound: bool) -> str:
-    return f"{'at least ' if is_lower_bound and claim.is_known else ''}{short(claim, dollars)}"
+def total(figures: Summary | SiteSummary) -> str:
+    return at_least(figures.total_usd, figures.total_is_lower_bound)
+
+
+def at_least(claim: Claim[float], is_lower_bound: bool, show: Show = dollars) -> str:
+    return f"{'at least ' if is_lower_bound and claim.is_known else ''}{short(claim, show)}"
 
 
 def diagnosed(report: Summary) -> str:
     share = report.diagnosed_spend_share
     of_spend = f", {short(share, percent)} {basis(share)}" if share.is_known and report.diagnosed_calls else ""
     return f"{report.diagnosed_calls:,} of {counted(report.total_calls)}{of_spend}"
+
+
+def _fact(claim: Claim[Any], shown: str) -> str:
+    """That a figure covers every call goes without saying."""
+    if not claim.is_known:
+        return claim.describe()
+    return shown if _EVERY_CALL.fullmatch(basis(claim)) else f"{shown} ({basis(claim)})"
+
+
+def totals(report: Summary) -> Iterator[tuple[str, str]]:
+    """Each total by name, with what it rests on."""
+    if report.much_is_unmeasured and report.hit_rate.is_known:
+        yield "hit rate", f"{hit_rate(report)} ({hit_rate_basis(report)})"
+    else:
+        yield "hit rate", _fact(report.hit_rate, hit_rate(report))
+        if report.hit_rate.is_known and report.unmeasured_calls:
+            yield "at least", _fact(report.hit_rate_lower_bound, short(report.hit_rate_lower_bound, percent))
+    yield "tokens", f"{tokens(report)}; {short(report.output_tokens)} output"
+    yield from _dollar_totals(report)
+
+
+def _dollar_totals(report: Summary) -> Iterator[tuple[str, str]]:
+    if spend_is_range(report):
+        yield "spent", f"{spent(report)} on input ({spent_basis(report)})"
+    elif report.priced_calls:
+        yield "spent", _fact(report.spent_usd, f"{spent(report)} on input")
+    else:
+        yield "spent", f"{short(report.spent_usd)}: no call's input was priced"
+    if report.priced_calls or report.output_usd.is_known:
+        yield "output", _fact(report.output_usd, short(report.output_usd, dollars))
+    if report.total_usd.is_known:
+        yield "bill", _fact(report.total_usd, f"{total(report)} in all")
+    if not report.priced_calls:
+        yield "lost", short(report.lost_usd)
+        return
+    yield "saved", _fact(report.saved_usd, f"{short(report.saved_usd, dollars)} against no cache")
+    yield "lost", _fact(report.lost_usd, f"{lost(report)} to misses, estimated")
+    if report.lost_usd.is_known:
+        yield "per day", _fact(report.lost_usd_per_day, f"{lost_per_day(report)} lost")
+    yield "diagnosed", diagnosed(report)
+
+
+def unmeasured(report: Summary) -> list[tuple[str, str]]:
+    """How many calls were not measured or not priced, and why."""
+    return [(counted(calls), reasons.explain(code)) for code, calls in report.reasons]
 
 
 def undiagnosed(report: Summary) -> list[tuple[str, str]]:
@@ -144,20 +231,43 @@ def suspects_other_workers(report: Summary) -> bool:
     return not report.is_recorded and (reasons.PAST_NOT_SEEN in calls or mostly_first)
 
 
-def site_cells(site: SiteSummary) -> tuple[str, ...]:
-    return site.site, f"{site.calls:,}", f"{site.measured_calls:,}", hit_rate(site), spent(site), lost(site)
+def about_site(site: SiteSummary) -> str:
+    checked = (
+        f"Of {counted(site.calls)}, {site.measured_calls:,} measured and {site.diagnosed_calls:,} checked for misses."
+    )
+    return f"{checked} With output, its bill is {total(site)}."
 
 
-def ranked_misses(report: Summary) -> list[MissSummary]:
-    return [miss for miss in report.misses if miss.is_ranked]
+def period_cells(period: Period) -> tuple[str, ...]:
+    start = utc(period.start).isoformat(" ", "milliseconds")
+    precision = next((length for seconds, length in ((86_400, 10), (60, 16), (1, 19)) if period.seconds >= seconds), 22)
+    return start[:precision], f"{period.calls:,}", hit_rate(period), spent(period), lost(period)
 
 
-def where(miss: MissSummary) -> str:
+def about_period(period: Period) -> str:
+    start, _, rate, cost, loss = period_cells(period)
+    return f"From {start}: {counted(period.calls)}, hit rate {rate}, input cost {cost}, lost {loss}"
+
+
+def _where(miss: MissSummary) -> str:
     culprit = miss.culprit_text if miss.culprit.line is not None or miss.culprit.offset is None else ""
     # A line says more than the character that the detail gives.
     detail = "" if miss.culprit.line is not None and miss.culprit.offset is not None else miss.detail
     about = "; ".join(filter(None, (culprit, miss.remark, detail)))
     return f"{miss.path} ({about})".lstrip() if about else miss.path
+
+
+def cause_at(miss: MissSummary) -> str:
+    return f"{miss.cause}{' at ' if miss.path else ' '}{_where(miss)}".rstrip()
+
+
+def culprit(miss: MissSummary) -> str:
+    """Only what a reader who does not know the code can picture."""
+    return (
+        culprits.in_words(miss.cause, miss.culprit._replace(old_size=None, new_size=None))
+        if miss.cause in culprits.OF_ONE_PLACE
+        else ""
+    )
 
 
 def called(miss: MissSummary) -> str:
@@ -172,8 +282,16 @@ def called(miss: MissSummary) -> str:
     return ", ".join(parts)
 
 
+def utc(time: float) -> datetime:
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=time)  # On Windows, `fromtimestamp` has a short reach.
+
+
 def moment(time: float) -> str:
-    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S}"
+    return f"{utc(time):%Y-%m-%d %H:%M:%S}"
+
+
+def minute(time: float) -> str:
+    return f"{utc(time):%Y-%m-%d %H:%M}"
 
 
 def _harmless(report: Summary) -> list[str]:

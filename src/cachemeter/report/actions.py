@@ -1,0 +1,132 @@
+"""What to do next: each fix once, with the sites that it helps, ranked by what it saves.
+
+A call's loss is shared out among its faults, so the savings of misses never overlap. A forecast weighs one setting
+against the whole recorded bill, so it overlaps with every other saving at its site. Only one action's sites are added.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from ..model import causes
+from ..model.claim import Claim, Known
+from ..model.forecast import APPLY, APPLY_LONG, KEEP_ALIVE, Forecast
+from .faults import MissSummary
+from .figures import rank
+from .pace import Window
+
+LEAST_SHARE = 0.03  # of a site's bill. A forecast's error is allowed to be this large.
+# A setting stands in for a fix, and a simple setting for a harder one, when it saves this share of the other's saving.
+# Lost dollars are themselves good to about a fifth.
+NEARLY_AS_MUCH = 0.8
+
+_MARKING = causes.FIXES[causes.NOT_MARKED], causes.FIXES[causes.LOOKBACK_EXCEEDED], causes.MARK_EARLIER
+_OUTLASTING = causes.USE_THE_LONG_LIFETIME, causes.CALL_MORE_OFTEN
+
+
+class _Setting(NamedTuple):
+    fix: str
+    stands_in_for: tuple[str, ...]
+
+
+# The simplest comes first.
+_SETTINGS: dict[str, _Setting] = {
+    APPLY: _Setting('Set caching="apply", and cachemeter marks what the provider should cache.', _MARKING),
+    APPLY_LONG: _Setting(
+        'Set caching="apply" and long_lifetime=True, so that the provider keeps what is cached for longer.',
+        _MARKING + _OUTLASTING,
+    ),
+    KEEP_ALIVE: _Setting(
+        "In a pause, resend the last prompt just before it expires, asking for almost no output. "
+        "Your application must send these pings: cachemeter makes no paid call.",
+        _OUTLASTING,
+    ),
+}
+
+
+class Saving(NamedTuple):
+    """What an action saves at one site, or on one of its faults."""
+
+    site: str
+    saved_usd: Claim[float]
+    saved_usd_per_month: Claim[float]
+    saved_is_lower_bound: bool
+    misses: tuple[int, ...]
+    """The indexes, in the report's `misses`, of those that it mends."""
+    pings: int | None = None
+
+
+class Action(NamedTuple):
+    kind: str
+    """A forecast's change, or else the cause that loses most."""
+    fix: str
+    saved_usd: Claim[float]
+    saved_usd_per_month: Claim[float]
+    saved_is_lower_bound: bool
+    sites: tuple[Saving, ...]
+    """The largest saving first."""
+    overlaps: tuple[int, ...] = ()
+    """The indexes of the actions that save some of the same dollars."""
+
+
+def _best_settings(forecasts: Iterable[Forecast]) -> Iterator[Forecast]:
+    """One for each site at most, since they are alternatives."""
+    worthwhile: defaultdict[str, dict[str, Forecast]] = defaultdict(dict)
+    for each in forecasts:
+        if each.change in _SETTINGS and rank(each.saved_usd) > LEAST_SHARE * rank(each.recorded_usd):
+            worthwhile[each.site][each.change] = each
+    for own in worthwhile.values():
+        enough = NEARLY_AS_MUCH * max(rank(each.saved_usd) for each in own.values())
+        yield next(own[change] for change in _SETTINGS if change in own and rank(own[change].saved_usd) >= enough)
+
+
+def _sum(claims: Sequence[Claim[float]], evidence: str | None = None) -> Claim[float]:
+    known = [claim for claim in claims if isinstance(claim, Known)]
+    if len(claims) == 1 or not known:
+        return claims[0]
+    return Known(sum(claim.value for claim in known), evidence or known[0].evidence)
+
+
+def _action(kind: str, fix: str, savings: list[Saving]) -> Action:
+    savings = sorted(savings, key=lambda saving: -rank(saving.saved_usd))
+    return Action(
+        kind,
+        fix,
+        _sum([saving.saved_usd for saving in savings], "the sum over its sites"),
+        _sum([saving.saved_usd_per_month for saving in savings]),
+        any(saving.saved_is_lower_bound for saving in savings),
+        tuple(savings),
+    )
+
+
+def _with_overlaps(actions: list[Action]) -> Iterator[Action]:
+    sites = [{saving.site for saving in action.sites} for action in actions]
+    for own, action in zip(sites, actions, strict=True):
+        overlaps = tuple(
+            index
+            for index, other in enumerate(actions)
+            if other is not action and _SETTINGS.keys() & {action.kind, other.kind} and own & sites[index]
+        )
+        yield action._replace(overlaps=overlaps)
+
+
+def rank_actions(misses: Sequence[MissSummary], forecasts: Iterable[Forecast], window: Window) -> tuple[Action, ...]:
+    """Those whose saving is unknown come last."""
+    left = {index: miss for index, miss in enumerate(misses) if miss.is_ranked and miss.fix != causes.NOTHING_TO_FIX}
+    savings: defaultdict[str, list[Saving]] = defaultdict(list)
+    kinds: dict[str, str] = {}
+    for each in _best_settings(forecasts):
+        fix, stands_in_for = _SETTINGS[each.change]
+        mended = tuple(index for index, miss in left.items() if miss.site == each.site and miss.fix in stands_in_for)
+        if rank(each.saved_usd) < NEARLY_AS_MUCH * sum(rank(left[index].lost_usd) for index in mended):
+            mended = ()
+        for index in mended:
+            del left[index]
+        kinds[fix] = each.change
+        savings[fix].append(Saving(each.site, each.saved_usd, each.saved_usd_per_month, False, mended, each.pings))
+    for index, miss in left.items():
+        kinds.setdefault(miss.fix, miss.cause)
+        monthly = window.per_month(miss.lost_usd)
+        savings[miss.fix].append(Saving(miss.site, miss.lost_usd, monthly, miss.lost_is_lower_bound, (index,)))
+    actions = [_action(kinds[fix], fix, own) for fix, own in savings.items()]
+    return tuple(_with_overlaps(sorted(actions, key=lambda action: -rank(action.saved_usd))))

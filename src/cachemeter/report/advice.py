@@ -1,0 +1,238 @@
+"""The plain words for what is wrong and what to do, which the text report and the page share."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from ..model import causes
+from ..model.claim import Known
+from ..model.forecast import APPLY, APPLY_LONG, CHANGES, FIX_MISSES, KEEP_ALIVE, Forecast
+from . import words
+from .actions import Action, Saving
+from .contents import Contents
+from .faults import MissSummary
+from .figures import rank
+from .periods import Release
+from .pictures import Call, Prompt
+from .samples import MAX_STEPS
+from .words import counted, dollars, percent, short
+
+_ACTIONS_SHOWN = 5
+_SMALL_SHARE = 0.01  # of the spend. An action that saves less must not crowd those that matter.
+SHARP_FALL = 0.1  # of the hit rate. A judgement: a changing mix of traffic seldom moves it this far.
+FEWEST_RELEASE_CALLS = 20  # With fewer, a release's first calls, which find nothing cached, decide its hit rate.
+
+PROBLEMS = {
+    causes.COLD_START: "Nothing was cached yet",
+    causes.NOT_MARKED: "Repeated text is not marked for caching",
+    causes.BELOW_MINIMUM: "The repeated text is too short to be cached",
+    causes.EXPIRED: "The cache expires between calls",
+    causes.MODEL_CHANGED: "Conversations switch between models",
+    causes.SETTINGS_CHANGED: "A request setting changes between calls",
+    causes.TOOLS_CHANGED: "The tool definitions change between calls",
+    causes.TOOLS_REORDERED: "The tools are sent in a changing order",
+    causes.KEY_ORDER: "The same JSON is sent in a changing order",
+    causes.SYSTEM_CHANGED: "The system prompt changes between calls",
+    causes.HISTORY_REWRITTEN: "Earlier messages are changed",
+    causes.HISTORY_TRIMMED: "Old messages are dropped too often",
+    causes.LOOKBACK_EXCEEDED: "The provider does not find what it cached",
+    causes.CONCURRENT_WRITE: "Calls start together, before anything is cached",
+    causes.ACCOUNT_CHANGED: "Conversations switch between accounts or regions",
+    causes.NEW_CONTENT_FIRST: "New text comes before the repeated text",
+    causes.MARKERS_DROPPED: "Requests to cache have no effect",
+    causes.CONTEXT_CLEARED: "The provider clears earlier turns",
+    causes.THINKING_STRIPPED: "The model drops its earlier thinking",
+    causes.UNEXPLAINED: "The cache missed for no visible reason",
+    APPLY: "More of each prompt could be cached",
+    APPLY_LONG: "A longer cache lifetime would pay",
+    KEEP_ALIVE: "Keeping the cache alive would pay",
+}
+# One cause can have several fixes, and each action needs a heading of its own.
+_PROBLEMS_BY_FIX = {
+    causes.SPLIT_AND_MARK: "One block holds both repeated and changing text",
+    causes.REORDER_AND_MARK: "The repeated text is neither first nor marked",
+    causes.MARK_EARLIER: "The cache marker comes after text that changes",
+    causes.MARK_BEFORE_THE_CHANGE: "The cache marker is on a message that later changes",
+    causes.MARK_A_DEVELOPER_MESSAGE: "The repeated instructions cannot be marked for caching",
+    causes.PASS_ON_THE_LIFETIME: "The longer cache lifetime is ignored",
+    causes.USE_THE_LONG_LIFETIME: "The cache lifetime is shorter than the pauses",
+    causes.STOP_MARKING: "Text is cached at extra cost, and never read",
+}
+CHANGE_NAMES = {
+    APPLY: "cachemeter marked what to cache",
+    APPLY_LONG: "it also used the long lifetime",
+    KEEP_ALIVE: "pings kept the cache alive",
+    FIX_MISSES: "every miss were fixed",
+}
+NO_FORECASTS = (
+    "To forecast what other cache settings would save, use `cachemeter run`, or set CACHEMETER_RECORD=DIR and run "
+    "`cachemeter report DIR`."
+)
+
+
+def problem(kind: str) -> str:
+    return PROBLEMS.get(kind, kind)
+
+
+def heading(action: Action) -> str:
+    return _PROBLEMS_BY_FIX.get(action.fix) or problem(action.kind)
+
+
+def leading_actions(report: Contents) -> int:
+    """How many come first. The others are folded away."""
+    least = _SMALL_SHARE * rank(report.spent_usd)
+    savings = [action.saved_usd for action in report.actions[:_ACTIONS_SHOWN]]
+    numbers = (number for number, each in enumerate(savings, 1) if not isinstance(each, Known) or each.value >= least)
+    return max(numbers, default=1)
+
+
+def since_release(report: Contents, miss: MissSummary) -> str:
+    """It is empty unless the fault was first seen under a release that replaced another."""
+    deployed = {release.release for release, before in with_predecessors(report.releases) if before}
+    is_new = miss.first_release in deployed and miss.first_release != report.releases[0].release
+    return f"first seen with release {miss.first_release}" if is_new else ""
+
+
+def verdict(report: Contents) -> str:
+    """The report in one sentence."""
+    if not (report.spent_usd.is_known or words.spend_is_range(report)):
+        return "What these calls cost is unknown."
+    spent = words.spent(report)
+    if not isinstance(report.lost_usd, Known):
+        return f"{words.capitalised(spent)} was spent on input. How much was lost to cache misses is unknown."
+    if not report.lost_usd.value:
+        checked = " in the calls that could be checked" if report.lost_is_lower_bound else ""
+        return f"{words.capitalised(spent)} was spent on input. No loss to cache misses was found{checked}."
+    return f"Of {spent} spent on input, {words.lost(report)} was lost to cache misses."
+
+
+def no_actions(report: Contents) -> str:
+    if not report.lost_usd.is_known:
+        return f"There is no advice yet, since the loss is unknown: {words.basis(report.lost_usd).rstrip('.')}."
+    return f"Nothing to fix was found. Checked for misses: {words.diagnosed(report)}."
+
+
+def saved(saving: Action | Saving) -> str:
+    return words.at_least(saving.saved_usd, saving.saved_is_lower_bound)
+
+
+def monthly(saving: Action | Saving) -> str:
+    """It is empty when the window is too short."""
+    claim = saving.saved_usd_per_month
+    return words.at_least(claim, saving.saved_is_lower_bound, words.round_dollars) if claim.is_known else ""
+
+
+def share_of_spend(report: Contents, action: Action) -> str:
+    """It is empty when much of the spend is not known."""
+    if not (action.saved_usd.is_known and rank(report.spent_usd)) or report.much_is_unpriced:
+        return ""
+    return f"{percent(rank(action.saved_usd) / rank(report.spent_usd))} of the input cost"
+
+
+def overlap(action: Action) -> str:
+    numbers = [str(index + 1) for index in action.overlaps]
+    if not numbers:
+        return ""
+    others = f"action {numbers[0]}" if len(numbers) == 1 else f"actions {', '.join(numbers[:-1])} and {numbers[-1]}"
+    return f"Some of this saving is also in {others}, so do not add them up."
+
+
+def pace(report: Contents) -> str:
+    """What the actions' monthly figures rest on, or why there are none."""
+    claims = [action.saved_usd_per_month for action in report.actions if action.saved_usd.is_known]
+    if known := [claim for claim in claims if claim.is_known]:
+        return f"Savings are estimates. Those per month are an average, {words.basis(known[0])}."
+    if not claims:
+        return ""
+    return f"Savings are estimates for these calls alone. Those per month are unknown: {words.basis(claims[0])}."
+
+
+def more_actions(actions: tuple[Action, ...]) -> str:
+    unknown = sum(not action.saved_usd.is_known for action in actions)
+    return counted(len(actions), "more action") + (f", {unknown} with an unknown saving" if unknown else "")
+
+
+def pings(count: int | None) -> str:
+    return f"up to {counted(count, 'ping')} in each pause" if count else ""
+
+
+def forecasts_by_site(report: Contents) -> dict[str, list[Forecast]]:
+    """Each site's are in the order of `CHANGES`."""
+    found: dict[str, list[Forecast]] = {}
+    for forecast in report.forecasts:
+        found.setdefault(forecast.site, []).append(forecast)
+    return {site: sorted(own, key=lambda each: CHANGES.index(each.change)) for site, own in found.items()}
+
+
+def effect(forecast: Forecast) -> str:
+    if not isinstance(saving := forecast.saved_usd, Known):
+        return short(saving)
+    if dollars(saving.value) == dollars(0):
+        return "no change"
+    return f"saves {dollars(saving.value)}" if saving.value > 0 else f"costs {dollars(-saving.value)} more"
+
+
+def monthly_effect(forecast: Forecast) -> str:
+    monthly = abs(rank(forecast.saved_usd_per_month))
+    return "" if dollars(monthly) == dollars(0) else f"{words.round_dollars(monthly)} a month"
+
+
+def common_reason(forecasts: Iterable[Forecast]) -> str:
+    """It is empty unless all are unknown for one reason."""
+    why = {"" if each.saved_usd.is_known else words.basis(each.saved_usd) for each in forecasts}
+    return why.pop() if len(why) == 1 else ""
+
+
+def is_miss(cause: str | None) -> bool:
+    return cause not in (None, causes.COLD_START)
+
+
+def about_prompt(prompt: Prompt) -> str:
+    if is_miss(prompt.cause):
+        kind = f"that missed ({prompt.cause})"
+    else:
+        kind = "that found nothing cached yet" if prompt.cause else "in which no miss was found"
+    return f"{'The one call' if prompt.calls == 1 else f'One of {prompt.calls:,} calls'} {kind}."
+
+
+def about_conversation(calls: Sequence[Call]) -> str:
+    costs = [call.spent_usd for call in calls if call.spent_usd is not None]
+    cost = f", {dollars(sum(costs))} of input" if len(costs) == len(calls) else ""
+    found = Counter(call.cause for call in calls if is_miss(call.cause))
+    misses = ", ".join(f"{cause} on {counted(count)}" for cause, count in found.most_common())
+    return (
+        f"{'Its first ' if len(calls) == MAX_STEPS else ''}{counted(len(calls))} in "
+        f"{words.duration(calls[-1].time - calls[0].time)}{cost}. A bar is one call's input. "
+        + (f"A cross is a miss: {misses}." if misses else "No miss was found.")
+    )
+
+
+def with_predecessors(releases: Iterable[Release]) -> Iterator[tuple[Release, Release | None]]:
+    """Each release, with the one of the same service that ran before it."""
+    latest: dict[str | None, Release] = {}
+    for release in releases:
+        yield release, latest.get(release.service)
+        latest[release.service] = release
+
+
+def fall(release: Release, before: Release | None) -> float:
+    """How far the hit rate surely fell with a release, if that is sharply. Otherwise it is 0."""
+    if before is None or min(release.calls, before.calls) < FEWEST_RELEASE_CALLS or not release.hit_rate.is_known:
+        return 0
+    drop = rank(before.hit_rate) - rank(release.hit_rate)
+    return drop if drop >= SHARP_FALL else 0
+
+
+def release_name(report: Contents, release: Release) -> str:
+    has_several_services = any(each.service != release.service for each in report.releases)
+    return f"{release.service} {release.release}" if has_several_services and release.service else release.release
+
+
+def worst_release(report: Contents) -> str:
+    """It is empty unless the hit rate fell sharply with one."""
+    release, before = max(with_predecessors(report.releases), key=lambda pair: fall(*pair), default=(None, None))
+    if not (release and before and fall(release, before)):
+        return ""
+    return (
+        f"With release {release_name(report, release)}, first seen {words.minute(release.first_seen)} UTC, "
+        f"the hit rate fell from {short(before.hit_rate, percent)} to {short(release.hit_rate, percent)}."
+    )
