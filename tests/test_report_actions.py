@@ -71,18 +71,29 @@ def test_a_setting_stands_in_for_the_fix_that_it_makes(unmarked):
 
 def test_savings_that_overlap_are_not_added(telemetry):
     miss_twice("support")
-    report = with_forecasts(telemetry.recorder.report(), "support", apply=0.1, keep_alive=0.5)
+    report = with_forecasts(telemetry.recorder.report(), "support", apply=0.1, keep_alive=0.6)
     assert [(each.kind, each.overlaps) for each in report.actions] == [("system-changed", (1,)), ("keep-alive", (0,))]
     for text in texts(report):
         assert "also in action 2" in text and "up to 3 pings" in text
-        assert f"${1.5 * report.lost_usd.value:.4f}" not in text
+        assert f"${1.6 * report.lost_usd.value:.4f}" not in text
 
 
-@pytest.mark.parametrize("share", [None, -0.3, 0.001])
-def test_a_setting_that_is_not_known_to_pay_is_no_action(unmarked, share):
+@pytest.mark.parametrize("share", [None, -0.3, 0.001, 0.3])
+def test_a_setting_that_is_unknown_or_saves_little_is_no_action(unmarked, share):
     report = with_forecasts(unmarked, "agent", apply=share)
     assert [action.kind for action in report.actions] == ["not-marked"]
     assert all(("the replay is off" in text) == (share is None) for text in texts(report))
+
+
+def test_the_long_lifetime_comes_before_pings_that_save_no_more(telemetry, clock):
+    app = App(clock)
+    with cachemeter.turn("slow"):
+        for _ in range(8):
+            clock.now += 500
+            app.claude(system=[marked(lines("rules", 5000))], messages=HELLO)
+    report = telemetry.recorder.report()
+    assert [each.kind for each in with_forecasts(report, "slow", keep_alive=1.1).actions] == ["expired"]
+    assert [each.kind for each in with_forecasts(report, "slow", apply_long=0.9).actions] == ["apply-long"]
 
 
 def test_only_a_live_report_says_how_to_get_forecasts(unmarked):

@@ -108,6 +108,17 @@ def test_names_stay_text_and_the_page_loads_nothing(telemetry, clock):
     assert f"default-src 'none'; style-src 'sha256-{digest.decode()}'" in html.unescape(page)
 
 
+def test_the_bill_by_a_tag_lists_the_costliest_and_sums_the_rest(telemetry, tmp_path):
+    telemetry.instrument(record=tmp_path)
+    for number in range(1, 24):
+        with cachemeter.turn(tags={"tenant": f"<{number}>"}):
+            chat(chat_usage(1000 * number, 0))
+    report = cachemeter.read_report(tmp_path, by="tenant")
+    for text in str(report), text_of(section(body_of(report), "by")):
+        assert re.findall(r"<(\d+)>", text) == [str(number) for number in range(23, 3, -1)]
+        assert "The bill by tenant" in text and "3 more" in text and dollars(report.by.unlisted.total_usd.value) in text
+
+
 def test_a_notebook_gets_the_page_in_a_frame_and_a_short_repr(telemetry):
     miss_twice(MARKUP)
     report = telemetry.recorder.report()

@@ -25,7 +25,7 @@ def test_periods_are_few_and_cover_every_call(telemetry, clock, seconds):
         with cachemeter.turn(rng.choice("abc")):
             ask(chat_usage(1000, read))
     report = telemetry.recorder.report()
-    assert 10 <= len(report.periods) <= 75
+    assert 5 <= len(report.periods) <= 30
     for period in report.periods:
         reads = [read for time, read in calls if period.start <= time < period.start + period.seconds]
         assert period.calls == len(reads)

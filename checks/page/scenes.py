@@ -40,7 +40,8 @@ def agent(site, time, *, marks=True, shuffle=False, turns=9):
     messages = [user(question(time))]
     for turn in range(turns):
         tools = random.Random(time + turn).sample(TOOLS, len(TOOLS)) if shuffle else TOOLS
-        body = {"model": CLAUDE, "tools": tools, "system": lines(site, 5000), "messages": list(messages)}
+        body = {"model": CLAUDE, "tools": tools, "messages": list(messages)}
+        body["system"] = [marked(lines(site, 5000))] if marks else lines(site, 5000)
         yield Job(time + 8 * turn, site, body | (MARK if marks else {}))
         messages += tool_round(int(time) + turn, 1800)
 
@@ -129,7 +130,7 @@ def record(jobs, releases, folder):
             Telemetry(resource=Resource({"service.name": "shop", "service.version": release})).instrument(record=folder)
             for job in own:
                 clock.now = job.time
-                with cachemeter.turn(job.site):
+                with cachemeter.turn(job.site, tags={"tenant": f"customer-{int(job.time // 600) ** 2 % 61}"}):
                     (app.chat if job.body.pop("wire", None) else app.claude)(**job.body)
             cachemeter.uninstrument()
 

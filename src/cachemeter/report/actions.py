@@ -5,7 +5,7 @@ against the whole recorded bill, so it overlaps with every other saving at its s
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..model import causes
@@ -19,9 +19,10 @@ LEAST_SHARE = 0.03  # of a site's bill. A forecast's error is allowed to be this
 # A setting stands in for a fix, and a simple setting for a harder one, when it saves this share of the other's saving.
 # Lost dollars are themselves good to about a fifth.
 NEARLY_AS_MUCH = 0.8
+# A setting that saves less than this share of what the site's other fixes do is a distraction. A judgement.
+LEAST_BESIDE_FIXES = 0.5
 
 _MARKING = causes.FIXES[causes.NOT_MARKED], causes.FIXES[causes.LOOKBACK_EXCEEDED], causes.MARK_EARLIER
-_OUTLASTING = causes.USE_THE_LONG_LIFETIME, causes.CALL_MORE_OFTEN
 
 
 class _Setting(NamedTuple):
@@ -34,12 +35,12 @@ _SETTINGS: dict[str, _Setting] = {
     APPLY: _Setting('Set caching="apply", and cachemeter marks what the provider should cache.', _MARKING),
     APPLY_LONG: _Setting(
         'Set caching="apply" and long_lifetime=True, so that the provider keeps what is cached for longer.',
-        _MARKING + _OUTLASTING,
+        (*_MARKING, causes.USE_THE_LONG_LIFETIME, causes.CALL_MORE_OFTEN),
     ),
     KEEP_ALIVE: _Setting(
         "In a pause, resend the last prompt just before it expires, asking for almost no output. "
         "Your application must send these pings: cachemeter makes no paid call.",
-        _OUTLASTING,
+        (causes.CALL_MORE_OFTEN,),
     ),
 }
 
@@ -80,6 +81,22 @@ def _best_settings(forecasts: Iterable[Forecast]) -> Iterator[Forecast]:
         yield next(own[change] for change in _SETTINGS if change in own and rank(own[change].saved_usd) >= enough)
 
 
+def _mended(setting: Forecast, misses: dict[int, MissSummary]) -> tuple[int, ...] | None:
+    """Those of a site's misses that a setting stands in for, or `None` where their own fixes are the better advice."""
+
+    def lost(fixes: Container[str]) -> float:
+        return sum(rank(miss.lost_usd) for miss in misses.values() if miss.fix in fixes)
+
+    saved, stands_in_for = rank(setting.saved_usd), _SETTINGS[setting.change].stands_in_for
+    if saved < LEAST_BESIDE_FIXES * lost({miss.fix for miss in misses.values()}):
+        return None
+    if setting.change == KEEP_ALIVE and lost([causes.USE_THE_LONG_LIFETIME]) >= NEARLY_AS_MUCH * saved:
+        return None  # A longer lifetime is far less work than pings.
+    if saved < NEARLY_AS_MUCH * lost(stands_in_for):
+        return ()
+    return tuple(index for index, miss in misses.items() if miss.fix in stands_in_for)
+
+
 def _sum(claims: Sequence[Claim[float]], evidence: str | None = None) -> Claim[float]:
     known = [claim for claim in claims if isinstance(claim, Known)]
     if len(claims) == 1 or not known:
@@ -116,10 +133,10 @@ def rank_actions(misses: Sequence[MissSummary], forecasts: Iterable[Forecast], w
     savings: defaultdict[str, list[Saving]] = defaultdict(list)
     kinds: dict[str, str] = {}
     for each in _best_settings(forecasts):
-        fix, stands_in_for = _SETTINGS[each.change]
-        mended = tuple(index for index, miss in left.items() if miss.site == each.site and miss.fix in stands_in_for)
-        if rank(each.saved_usd) < NEARLY_AS_MUCH * sum(rank(left[index].lost_usd) for index in mended):
-            mended = ()
+        mended = _mended(each, {index: miss for index, miss in left.items() if miss.site == each.site})
+        if mended is None:
+            continue
+        fix = _SETTINGS[each.change].fix
         for index in mended:
             del left[index]
         kinds[fix] = each.change

@@ -58,11 +58,16 @@ _PROBLEMS_BY_FIX = {
     causes.STOP_MARKING: "Text is cached at extra cost, and never read",
 }
 CHANGE_NAMES = {
-    APPLY: "cachemeter marked what to cache",
-    APPLY_LONG: "it also used the long lifetime",
-    KEEP_ALIVE: "pings kept the cache alive",
-    FIX_MISSES: "every miss were fixed",
+    APPLY: "Let cachemeter mark what to cache",
+    APPLY_LONG: "The same, with the long lifetime",
+    KEEP_ALIVE: "Keep the cache alive with pings",
+    FIX_MISSES: "Fix every miss",
 }
+# With these causes a prompt is as it was before, so there is no place at which it broke.
+_UNCHANGED = (
+    *(causes.NOT_MARKED, causes.BELOW_MINIMUM, causes.EXPIRED, causes.LOOKBACK_EXCEEDED, causes.CONCURRENT_WRITE),
+    *(causes.MARKERS_DROPPED, causes.MODEL_CHANGED, causes.ACCOUNT_CHANGED, causes.UNEXPLAINED),
+)
 NO_FORECASTS = (
     "To forecast what other cache settings would save, use `cachemeter run`, or set CACHEMETER_RECORD=DIR and run "
     "`cachemeter report DIR`."
@@ -86,10 +91,13 @@ def leading_actions(report: Contents) -> int:
 
 
 def since_release(report: Contents, miss: MissSummary) -> str:
-    """It is empty unless the fault was first seen under a release that replaced another."""
-    deployed = {release.release for release, before in with_predecessors(report.releases) if before}
-    is_new = miss.first_release in deployed and miss.first_release != report.releases[0].release
-    return f"first seen with release {miss.first_release}" if is_new else ""
+    """It is empty unless a frequent fault began with a release, at a site that was already running."""
+    release = next((each for each in report.releases if each.release == miss.first_release), None)
+    rates = next((each.hit_rates for each in report.pictures if each.site == miss.site), ())
+    if release is None or not rates or miss.calls < FEWEST_RELEASE_CALLS:
+        return ""
+    first = report.periods[rates[0][0]]
+    return f"first seen with release {release.release}" if first.start + first.seconds <= release.first_seen else ""
 
 
 def verdict(report: Contents) -> str:
@@ -188,10 +196,14 @@ def is_miss(cause: str | None) -> bool:
 
 def about_prompt(prompt: Prompt) -> str:
     if is_miss(prompt.cause):
-        kind = f"that missed ({prompt.cause})"
+        kind = f"whose main fault is {prompt.cause}"
     else:
         kind = "that found nothing cached yet" if prompt.cause else "in which no miss was found"
     return f"{'The one call' if prompt.calls == 1 else f'One of {prompt.calls:,} calls'} {kind}."
+
+
+def about_break(prompt: Prompt) -> str:
+    return "not read from here on" if prompt.cause in _UNCHANGED else "it broke here"
 
 
 def about_conversation(calls: Sequence[Call]) -> str:

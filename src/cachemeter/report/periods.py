@@ -10,7 +10,10 @@ from ..model.claim import Claim, Known, Unknown
 from .figures import REAL_SHARE
 from .timeline import Buckets, Cell, Sums, plus
 
-_FEW = 12  # lines in a terminal
+_CALLS_IN_A_PERIOD = 10  # On average. With fewer, a chart shows single calls and not their trend.
+_FEWEST_FOR_A_CHART = 30  # A width can be seven times the one before, so this leaves five periods or more.
+_TERMINAL_LINES = 12
+_LEAST_SPAN = 60  # seconds
 _NOTHING: Cell = (0,) * len(Sums._fields)
 
 
@@ -106,9 +109,25 @@ def periods(buckets: Buckets) -> tuple[Period, ...]:
     return tuple(_period(buckets.start(number), buckets.width / 1000, sums) for number, sums in totals.items())
 
 
-def few_periods(buckets: Buckets) -> tuple[Period, ...]:
+def _at_most(count: int, buckets: Buckets) -> Buckets:
     middles = [buckets.start(number) + buckets.width / 2000 for number, _ in buckets.by_site]
-    return periods(buckets.widened(min(middles), max(middles), _FEW)) if middles else ()
+    return buckets.widened(min(middles), max(middles), count) if middles else buckets
+
+
+def for_a_chart(buckets: Buckets, calls: int) -> Buckets:
+    return _at_most(max(calls // _CALLS_IN_A_PERIOD, _FEWEST_FOR_A_CHART), buckets)
+
+
+def for_a_terminal(buckets: Buckets) -> Buckets:
+    return _at_most(_TERMINAL_LINES, buckets)
+
+
+def shows_a_trend(periods: Iterable[Period]) -> bool:
+    """A few calls in a few moments show none."""
+    busy = [period for period in periods if period.calls]
+    return len(busy) > 1 and (
+        sum(period.calls for period in busy) >= 2 * _CALLS_IN_A_PERIOD or busy[-1].start - busy[0].start >= _LEAST_SPAN
+    )
 
 
 def trends(buckets: Buckets) -> dict[str, tuple[tuple[int, float], ...]]:

@@ -72,7 +72,7 @@ class Call(NamedTuple):
 class Picture(NamedTuple):
     site: str
     prompts: tuple[Prompt, ...]
-    """A call with the site's costliest cause, and one with no miss, where there are such."""
+    """A call with the site's costliest cause, and one that was read with no miss, where there are such."""
     conversation: tuple[Call, ...]
     """The first calls of one conversation. It is empty if none was seen."""
     hit_rates: tuple[tuple[int, float], ...]
@@ -149,7 +149,7 @@ def _prompts(samples: SiteSamples, causes: list[str]) -> tuple[Prompt, ...]:
     """`causes` are the site's ranked ones, the costliest first."""
     best = {cause: kind for (cause, _), kind in sorted(samples.kinds.items(), key=lambda each: each[1].calls)}
     shown: list[str | None] = [*islice(filter(best.__contains__, causes), 1)]
-    if None in best:
+    if None in best and (not shown or best[None].typical.usage.read):
         shown.append(None)
     if not shown and best:
         shown.append(max(best, key=lambda cause: best[cause].calls))

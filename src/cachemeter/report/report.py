@@ -69,11 +69,12 @@ def build_report(
     forecasts: tuple[Forecast, ...] = (),
 ) -> Report:
     summary = summarise(ledger, never_found, skipped, histories, is_recorded)
+    charted = over_time.for_a_chart(ledger.buckets, summary.total_calls)
     return Report(
         **vars(summary),
         forecasts=forecasts,
-        periods=over_time.periods(ledger.buckets),
-        few_periods=over_time.few_periods(ledger.buckets),
+        periods=over_time.periods(charted),
+        few_periods=over_time.periods(over_time.for_a_terminal(ledger.buckets)),
         releases=over_time.releases(ledger.buckets),
-        pictures=pictures(ledger.samples, over_time.trends(ledger.buckets), summary.misses),
+        pictures=pictures(ledger.samples, over_time.trends(charted), summary.misses),
     )

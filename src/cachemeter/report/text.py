@@ -7,11 +7,13 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 
 from ..model.claim import Unknown
-from ..model.forecast import CHANGES
+from ..model.forecast import CHANGES, Forecast
 from . import advice, words
 from .actions import Action, Saving
+from .breakdown import SITE
 from .contents import Contents
 from .figures import rank
+from .periods import shows_a_trend
 from .words import counted, dollars, short
 
 WIDTH = 80
@@ -19,7 +21,6 @@ _LISTED = 10
 _PLACES_SHOWN = 3
 _NAME_WIDTH = 32
 _BAR_WIDTH = 10
-_SHORTEST_TIMELINE = 60  # seconds. A shorter run has no trend.
 
 
 def wrap(text: str, lead: str = "") -> list[str]:
@@ -68,8 +69,7 @@ def _place(report: Contents, action: Action, saving: Saving, indent: str) -> Ite
     yield from wrap(f"{miss.site}: {counted(miss.calls)}, {tokens}, {lost}", f"{indent}- ")
     yield from wrap(words.cause_at(miss), f"{indent}  ")
     yield from wrap(advice.since_release(report, miss), f"{indent}  ")
-    if saving is action.sites[0]:
-        yield from wrap(words.called(miss), f"{indent}  ")
+    yield from wrap(words.called(miss), f"{indent}  ")
 
 
 def _action(report: Contents, number: int, action: Action) -> Iterator[str]:
@@ -102,7 +102,7 @@ def _actions(report: Contents) -> Iterator[str]:
 
 def _over_time(report: Contents) -> Iterator[str]:
     periods = [period for period in report.few_periods if period.calls]
-    if len(periods) < 2 or (report.window_seconds or 0) < _SHORTEST_TIMELINE:
+    if not shows_a_trend(periods) or periods[0].seconds < 1:
         return
     yield f"Over time, per {words.duration(periods[0].seconds).removeprefix('1 ')}"
     rows = [("from (UTC)", "calls", "hit rate", "", "spent", "lost")]
@@ -130,16 +130,30 @@ def _releases(report: Contents) -> Iterator[str]:
     yield from wrap(advice.worst_release(report), "  ")
 
 
+def _breakdown(report: Contents) -> Iterator[str]:
+    if report.by and report.by.rows:
+        yield from wrap(words.breakdown_title(report.by))
+        columns = "", "calls", "hit rate", "spent", "lost", "with output"
+        yield from table([columns, *map(words.row_cells, words.listed_rows(report.by))])
+
+
 def _sites(report: Contents) -> Iterator[str]:
-    if len(report.sites) < 2:
+    if len(report.sites) < 2 or (report.by and report.by.dimension == SITE):
         return
     yield "Sites"
     rows = [
-        (site.site, f"{site.calls:,}", words.hit_rate(site), words.spent(site), words.lost(site))
+        (site.site, f"{site.calls:,}", words.hit_rate(site), words.spent(site), words.lost_cell(site))
         for site in report.sites[:_LISTED]
     ]
     yield from table([("site", "calls", "hit rate", "spent", "lost"), *rows])
     yield from _more(report.sites, _LISTED, "site")
+
+
+def _forecast_cell(forecast: Forecast) -> str:
+    pays_with_pings = forecast.pings and rank(forecast.saved_usd) > 0
+    return (f"({counted(forecast.pings or 0, 'ping')}) " if pays_with_pings else "") + short(
+        forecast.saved_usd, dollars
+    )
 
 
 def _forecasts(report: Contents) -> Iterator[str]:
@@ -150,7 +164,7 @@ def _forecasts(report: Contents) -> Iterator[str]:
     yield "What each change would save by itself (a negative one would cost more)"
     rows = []
     for own in shown:
-        cells = {each.change: short(each.saved_usd, dollars) for each in own}
+        cells = {each.change: _forecast_cell(each) for each in own}
         rows.append((own[0].site, *(cells.get(change, "") for change in CHANGES)))
     if any(each.saved_usd.is_known for own in shown for each in own):
         yield from table([("site", *CHANGES), *rows])
@@ -176,7 +190,7 @@ def _undiagnosed(report: Contents) -> Iterator[str]:
 
 def render(report: Contents) -> str:
     sections = (
-        *(section(report) for section in (_totals, _actions, _over_time, _releases, _sites, _forecasts)),
+        *(section(report) for section in (_totals, _breakdown, _actions, _over_time, _releases, _sites, _forecasts)),
         _listed("Not measured or not priced", words.unmeasured(report)),
         _undiagnosed(report),
         _listed("Not counted", words.not_counted(report)),

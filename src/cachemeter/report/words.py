@@ -9,12 +9,15 @@ from ..model import reasons
 from ..model.causes import COLD_START
 from ..model.claim import Claim, Known, Unknown
 from . import culprits
+from .breakdown import LISTED, Breakdown, Row
 from .contents import Contents
 from .faults import MissSummary
 from .periods import Period, Release
 from .summary import SiteSummary, Skipped, Summary
 
 Show = Callable[[Any], str]
+Calls = Summary | SiteSummary | Period | Row
+"""The figures of some set of calls."""
 
 NO_CALLS = "no LLM calls were seen, so the hit rate is unknown"
 _UNITS = (("week", 7 * 86_400), ("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1), ("millisecond", 0.001))
@@ -111,7 +114,7 @@ def tokens(report: Summary) -> str:
     )
 
 
-def hit_rate(figures: Summary | SiteSummary | Period | Release) -> str:
+def hit_rate(figures: Calls | Release) -> str:
     """The measured calls' rate never stands for all when much was not measured."""
     low, high = short(figures.hit_rate_lower_bound, percent), short(figures.hit_rate, percent)
     if not (figures.much_is_unmeasured and figures.hit_rate.is_known):
@@ -128,11 +131,11 @@ def hit_rate_basis(report: Summary) -> str:
     return f"the low end {low}; {short(report.hit_rate, percent)} is of the {basis(report.hit_rate)} that were measured"
 
 
-def spend_is_range(figures: Summary | SiteSummary | Period) -> bool:
+def spend_is_range(figures: Calls) -> bool:
     return figures.much_is_unpriced and (figures.spent_usd.is_known or figures.spent_usd_upper_bound.is_known)
 
 
-def spent(figures: Summary | SiteSummary | Period) -> str:
+def spent(figures: Calls) -> str:
     low, high = short(figures.spent_usd, dollars), short(figures.spent_usd_upper_bound, dollars)
     if not spend_is_range(figures):
         return low
@@ -148,7 +151,7 @@ def spent_basis(report: Summary) -> str:
     return f"{priced}; the high end is {basis(bound) if bound.is_known else f'unknown, since {basis(bound)}'}"
 
 
-def lost(figures: Summary | SiteSummary | MissSummary | Period) -> str:
+def lost(figures: Calls | MissSummary) -> str:
     return at_least(figures.lost_usd, figures.lost_is_lower_bound)
 
 
@@ -156,8 +159,15 @@ def lost_per_day(figures: Summary | MissSummary) -> str:
     return at_least(figures.lost_usd_per_day, figures.lost_is_lower_bound)
 
 
-def total(figures: Summary | SiteSummary) -> str:
-    return at_least(figures.total_usd, figures.total_is_lower_bound)
+def lost_cell(figures: Calls) -> str:
+    """For a table, where "at least $0" would puzzle."""
+    is_none_so_far = figures.lost_is_lower_bound and short(figures.lost_usd, dollars) == dollars(0)
+    return "none found" if is_none_so_far else lost(figures)
+
+
+def total(figures: Summary | SiteSummary | Row) -> str:
+    is_partial = isinstance(figures, Row) and figures.is_partial
+    return at_least(figures.total_usd, figures.total_is_lower_bound or is_partial)
 
 
 def at_least(claim: Claim[float], is_lower_bound: bool, show: Show = dollars) -> str:
@@ -210,6 +220,16 @@ def _dollar_totals(report: Summary) -> Iterator[tuple[str, str]]:
     yield "diagnosed", diagnosed(report)
 
 
+def partial(report: Summary) -> str:
+    """It is empty unless the totals leave out much."""
+    if not (report.much_is_unmeasured or report.much_is_unpriced):
+        return ""
+    return (
+        f"These figures are partial. Of {counted(report.total_calls)}, {report.measured_calls:,} came with cache "
+        f"counts, and {report.priced_calls:,} could be priced."
+    )
+
+
 def unmeasured(report: Summary) -> list[tuple[str, str]]:
     """How many calls were not measured or not priced, and why."""
     return [(counted(calls), reasons.explain(code)) for code, calls in report.reasons]
@@ -235,13 +255,25 @@ def about_site(site: SiteSummary) -> str:
     checked = (
         f"Of {counted(site.calls)}, {site.measured_calls:,} measured and {site.diagnosed_calls:,} checked for misses."
     )
-    return f"{checked} With output, its bill is {total(site)}."
+    return f"{checked} Its whole bill, with output, is {total(site)}."
+
+
+def breakdown_title(by: Breakdown) -> str:
+    return f"The bill by {by.dimension}{f' ({by.time_zone})' if by.time_zone else ''}"
+
+
+def listed_rows(by: Breakdown) -> tuple[Row, ...]:
+    return (*by.rows[:LISTED], by.unlisted) if by.unlisted else by.rows
+
+
+def row_cells(row: Row) -> tuple[str, ...]:
+    return row.name, f"{row.calls:,}", hit_rate(row), spent(row), lost_cell(row), total(row)
 
 
 def period_cells(period: Period) -> tuple[str, ...]:
     start = utc(period.start).isoformat(" ", "milliseconds")
     precision = next((length for seconds, length in ((86_400, 10), (60, 16), (1, 19)) if period.seconds >= seconds), 22)
-    return start[:precision], f"{period.calls:,}", hit_rate(period), spent(period), lost(period)
+    return start[:precision], f"{period.calls:,}", hit_rate(period), spent(period), lost_cell(period)
 
 
 def about_period(period: Period) -> str:

@@ -12,9 +12,9 @@ from html import escape
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
-from ...model import reasons
 from .. import advice, words
 from ..contents import Contents
+from ..periods import shows_a_trend
 from . import charts, sites
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def _template() -> "Template":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(advice=advice, charts=charts, reasons=reasons, words=words)
+    environment.globals.update(advice=advice, charts=charts, shows_a_trend=shows_a_trend, words=words)
     return environment.get_template("page.html")
 
 

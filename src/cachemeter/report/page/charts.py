@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from .. import advice, words
+from ..breakdown import Row
 from ..contents import Contents
 from ..figures import rank
 from ..periods import Period
@@ -78,6 +79,15 @@ def trend(hit_rates: Sequence[tuple[int, float]], periods: int) -> str:
     """A path in a box of 100 by 100. A lone point is drawn as a dot."""
     points = [f"{100 * (index + 0.5) / periods:.0f} {100 * (1 - rate):.0f}" for index, rate in hit_rates]
     return f"M{' '.join(points)}h0"
+
+
+def bill_bars(rows: Sequence[Row], unlisted: Row | None) -> list[list[Span]]:
+    """The sum of the unlisted rows has no bar, since it would dwarf the others."""
+    bills = [0 if row is unlisted else rank(row.total_usd) for row in rows]
+    return [
+        _stacked([("spent", bill - rank(row.lost_usd)), ("lost", rank(row.lost_usd))], max(bills)) if bill else []
+        for row, bill in zip(rows, bills, strict=True)
+    ]
 
 
 def round_top(value: float) -> float:
