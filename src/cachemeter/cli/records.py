@@ -2,7 +2,6 @@
 
 import argparse
 import os
-from contextlib import suppress
 from pathlib import Path
 
 from ..replay import files
@@ -26,9 +25,14 @@ def check_paths(to_read: list[str], *to_write: str | None) -> None:
     if "" in to_read:  # an unset variable, which would otherwise mean the current folder
         raise RecordError("'' is not a file or a folder")
     for name in filter(None, to_write):
-        with suppress(*files.READ_ERRORS):
-            if os.path.isfile(name) and files.heading_of(next(files.read_lines(Path(name)), b""), Path(name)):
-                raise RecordError(f"{name!r} holds records, which the report would overwrite")
+        if os.path.isfile(name) and holds_calls(Path(name)):
+            raise RecordError(f"{name!r} holds records or a log, which the report would overwrite")
+
+
+def holds_calls(path: Path) -> bool:
+    from ..replay.readers.logs import is_a_log  # Most commands never need the readers.
+
+    return files.holds_records(path) or is_a_log(path)
 
 
 def refuse(mistake: Exception) -> int:

@@ -9,21 +9,23 @@ from ..replay.reporting import read_report
 from ..replay.times import seconds_of
 from ..report import words
 from ..report.report import Report
-from . import outputs, progress, records
+from . import models, outputs, progress, records
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     outputs.add_arguments(parser)
     records.add_period(parser)
     parser.add_argument("--by", metavar="NAME", help="split the bill by site, model, release, day or one of your tags")
-    parser.add_argument("paths", metavar="PATH", nargs="+", help="a folder of records, or one of its files")
+    parser.add_argument("--models", metavar="FILE", help="prices, aliases and capabilities for logs, in TOML or JSON")
+    parser.add_argument("paths", metavar="PATH", nargs="+", help="a file or a folder, of records or of logs")
 
 
 def _read(arguments: argparse.Namespace) -> Report:
     records.check_paths(arguments.paths, arguments.json, arguments.html)
+    own = models.load(arguments.models) if arguments.models else {}
     with progress.shown() as advance:
         report = read_report(
-            *arguments.paths, since=arguments.since, until=arguments.until, by=arguments.by, progress=advance
+            *arguments.paths, since=arguments.since, until=arguments.until, by=arguments.by, **own, progress=advance
         )
     if report.skipped and _is_empty(report) and not _has_records_at_other_times(arguments):
         raise RecordError(f"no records could be read. {'. '.join(map(words.left_out, report.skipped))}")
@@ -35,7 +37,7 @@ def _is_empty(report: Report) -> bool:
 
 
 def _has_records_at_other_times(arguments: argparse.Namespace) -> bool:
-    found = (files.find_stretches([path], files.Omissions()) for path in files.list_files(arguments.paths))
+    found = map(records.holds_calls, files.list_files(arguments.paths))
     return bool(arguments.since or arguments.until) and any(found)
 
 

@@ -7,6 +7,8 @@ from ..model.result import Fault, Miss
 from ..model.usage import Usage
 from .diagnosis import Verdict
 
+_LONGEST_RESPONSE_SECONDS = 120  # A response that is not streamed has nearly always come by then.
+
 _ABOUT_MARKERS = {causes.NOT_MARKED, causes.MARKERS_DROPPED, causes.LOOKBACK_EXCEEDED, causes.BELOW_MINIMUM}
 _ABOUT_CALLS_BETWEEN = {causes.EXPIRED, causes.LOOKBACK_EXCEEDED}
 _ABOUT_OVERLAP = {causes.CONCURRENT_WRITE, causes.UNEXPLAINED}
@@ -23,13 +25,15 @@ _RULED_OUT = {
 }
 
 
-def within_sight(verdict: Verdict, blind_spots: Sequence[str], usage: Usage) -> Verdict:
+def within_sight(verdict: Verdict, blind_spots: Sequence[str], usage: Usage, now: float) -> Verdict:
     if reasons.NO_TIMES in blind_spots or reasons.SAMPLED in blind_spots:
         verdict = verdict._replace(long_lifetime_saves=None)
     for blind_spot in blind_spots:
         miss = verdict.miss
         if miss is None or miss.cause == causes.COLD_START:
             break
+        if blind_spot == reasons.COARSE_TIMES and _is_long_after(miss, now):
+            continue
         kept = _faults_that_stand(miss.faults, blind_spot)
         if len(kept) == len(miss.faults) and blind_spot != reasons.MEDIA_DROPPED:
             continue
@@ -42,10 +46,12 @@ def within_sight(verdict: Verdict, blind_spots: Sequence[str], usage: Usage) -> 
     return verdict
 
 
+def _is_long_after(miss: Miss, now: float) -> bool:
+    return miss.compared_with is not None and now - miss.compared_with.time > _LONGEST_RESPONSE_SECONDS
+
+
 def _faults_that_stand(faults: Sequence[Fault], blind_spot: str) -> list[Fault]:
     named = {fault.cause for fault in faults}
-    if blind_spot == reasons.ACCOUNT_NOT_SEEN and causes.ACCOUNT_CHANGED in named:
-        return []  # The two prompts come from different logs, whose forms can differ in any way.
     ruled_out = _RULED_OUT.get(blind_spot, set())
     if blind_spot == reasons.MAY_BE_SAMPLED and named - _ABOUT_CALLS_BETWEEN:
         ruled_out = _ABOUT_CALLS_BETWEEN  # Alone, the miss itself is their evidence. Here another cause explains it.

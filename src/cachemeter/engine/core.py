@@ -117,7 +117,7 @@ class Engine:
                 self._cache.cancel(visit)
                 self.history.conclude(visit.prompt, remembered, aftermath)
         if request.blind_spots:
-            verdict = within_sight(verdict, request.blind_spots, outcome.measured.usage)
+            verdict = within_sight(verdict, request.blind_spots, outcome.measured.usage, flight.time)
         unread = self._cache.expired_unread(flight.time)
         predecessor = visit.prompt.predecessor if visit else None
         return Result(

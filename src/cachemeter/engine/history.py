@@ -225,7 +225,8 @@ class History:
     ) -> list[Remembered]:
         by_messages = self._anchored(anchors.of_messages(shape, known)[::-1])[: tuning.MOST_RELATIVES]
         by_head = self._anchored(head_anchors) if known < shape.layout.system_end else []
-        return list(dict.fromkeys([*by_messages, *by_head, *([closest] if closest else [])]))
+        found = dict.fromkeys([*by_messages, *by_head, *([closest] if closest else [])])
+        return [each for each in found if each.shape.wire == shape.wire or each.shape.form == shape.form]
 
     def _anchored(self, wanted: Sequence[int]) -> list[Remembered]:
         return list(dict.fromkeys(self._by_anchor[anchor] for anchor in wanted if anchor in self._by_anchor))

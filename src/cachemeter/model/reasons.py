@@ -48,7 +48,6 @@ PROMPT_CUT = "prompt-cut"
 # What a log does not show of a call whose prompt it has. `engine.blind_spots` says which causes each rules out.
 RESHAPED = "prompt-reshaped"
 MEDIA_DROPPED = "media-dropped"
-ACCOUNT_NOT_SEEN = "account-not-seen"
 MAY_BE_SAMPLED = "may-be-sampled"
 SAMPLED = "sampled"
 COARSE_TIMES = "coarse-times"
@@ -100,7 +99,6 @@ SENTENCES = {
     PROMPT_CUT: "The log holds only part of the prompt, since it was truncated or redacted.",
     RESHAPED: "The log has the prompt in a form of its own, and the cause may lie in what that leaves out.",
     MEDIA_DROPPED: "The log leaves out the data of images and files, so two that differ can look the same.",
-    ACCOUNT_NOT_SEEN: "The log does not say which account the call used, and each has a cache of its own.",
     MAY_BE_SAMPLED: "Part of the cause depends on which calls came between, and traces may leave some out.",
     SAMPLED: "The traces are sampled, so calls that wrote or renewed an entry are missing.",
     COARSE_TIMES: "The log's times do not show which calls overlapped.",
@@ -130,13 +128,21 @@ NOT_RECORDS = "not-records"
 UNREADABLE_FILE = "unreadable-file"
 WRONG_ENCODING = "wrong-encoding"
 REFORMATTED = "reformatted"
+UNUSABLE_ENTRY = "unusable-entry"
+TOO_LARGE = "too-large"
+TOO_DEEP = "too-deep"
+BOMB = "compression-bomb"
 
 # What a report from files left out: the thing that is counted, and the rest of its sentence.
 SKIPPED = {
     DAMAGED_LINE: ("line", "cut short or damaged"),
     REPEATED_RECORD: ("record", "given twice"),
     MISSING_RECORD: ("record", "made by these workers and not found, as after a rotation or a full disk"),
-    NOT_RECORDS: ("file", "with no cachemeter records"),
+    NOT_RECORDS: ("file", "with no cachemeter records, and in no log format that cachemeter reads"),
+    UNUSABLE_ENTRY: ("log item", "that could not be used"),
+    TOO_LARGE: ("file", "from where one JSON value passes the limit of 128 MB: write an entry on each line"),
+    TOO_DEEP: ("JSON value", "nested beyond the limit of about 1,000 levels"),
+    BOMB: ("file", "from where unpacking it passes the limit of 500 times its size, or 5,000 for Zstandard"),
     UNREADABLE_FILE: ("file", "not readable to the end"),
     WRONG_ENCODING: ("file", "in UTF-16 or UTF-32, where records must be UTF-8"),
     REFORMATTED: ("file", "of reformatted records, where each must be one line of JSON, as from `jq -c`"),

@@ -102,6 +102,11 @@ class Shape(NamedTuple):
     refuses_pings: bool = False
     """The provider would reject this request if it were sent again, with no output, to keep its entries alive."""
 
+    @property
+    def form(self) -> str:
+        """A prompt from a log has that log's form after its wire's name. Prompts in two forms cannot be compared."""
+        return self.wire.partition("/")[2]
+
     def path(self, position: int) -> str:
         """A block's place in the request as it was sent, such as `messages[7]`."""
         field, index, _ = self.layout.place(position)

@@ -1,6 +1,5 @@
-"""Finding each worker's records among files and folders."""
+"""Finding each worker's records among files and folders, and telling them from other tools' logs."""
 
-import gzip
 import io
 import json
 import os
@@ -9,6 +8,7 @@ import zlib
 from codecs import BOM_UTF8
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,13 +21,14 @@ from ..report.summary import Skipped
 from . import schema
 from .errors import RecordError
 from .keys import KEY_FILE
+from .unpacking import Bomb, unpacked
 
 _LONGEST_LINE = 64 * 1024 * 1024  # a full record of the largest prompt that we read is under a third of this
 _MOST_LINES_BEFORE_A_RECORD = 100  # a file that opens with more is of another kind, and is not read on
 _PLACES_NAMED = 3
 _BUFFER_BYTES = 64 * 1024  # some fifty records for each time that a file is opened
+_OPENING_BYTES = 1024 * 1024  # room for a large record that was cut at its start, before a whole one
 _OPENING = b'{"cachemeter"'
-_GZIP_MAGIC = b"\x1f\x8b"
 _RECORD_FIELD = re.compile(r'"cachemeter"\s*:\s*\d+\s*[,}]')
 _read_heading = msgspec.json.Decoder(schema.Heading).decode
 
@@ -39,11 +40,11 @@ class Omissions:
         self._counts: Counter[str] = Counter()
         self._places: defaultdict[str, dict[str, None]] = defaultdict(dict)
 
-    def note(self, reason: str, path: Path, line: int | None = None, count: int = 1) -> None:
+    def note(self, reason: str, path: Path, line: int | None = None, count: int = 1, cause: str = "") -> None:
         self._counts[reason] += count
         if len(self._places[reason]) < _PLACES_NAMED:
             place = f"{clean(path.parent.name)}/{clean(path.name)}".lstrip("/")
-            self._places[reason][f"{place}:{line}" if line else place] = None
+            self._places[reason][place + (f":{line}" if line else "") + (f" ({cause})" if cause else "")] = None
 
     def summary(self) -> tuple[Skipped, ...]:
         return tuple(Skipped(reason, count, tuple(self._places[reason])) for reason, count in self._counts.items())
@@ -86,13 +87,35 @@ class _OpenOnlyToRead(io.RawIOBase):
 
 def read_lines(path: Path, start: int = 0) -> Iterator[bytes]:
     stored = io.BufferedReader(_OpenOnlyToRead(path), _BUFFER_BYTES)
-    with gzip.open(stored) if path.suffix == ".gz" or stored.peek().startswith(_GZIP_MAGIC) else stored as file:
+    with unpacked(stored, path.name) as file:
         file.seek(start)
         while line := file.readline(_LONGEST_LINE):
             yield line
 
 
 READ_ERRORS = (OSError, EOFError, zlib.error)
+
+
+def reason_for(error: Exception) -> str:
+    return reasons.BOMB if isinstance(error, Bomb) else reasons.UNREADABLE_FILE
+
+
+def holds_records(path: Path) -> bool:
+    """Going by how it opens. Any other file may be another tool's log."""
+    opening = b""
+    with suppress(*READ_ERRORS), open(path, "rb") as stored:
+        file = unpacked(stored, path.name)
+        while len(opening) < _OPENING_BYTES and (more := file.read1(_BUFFER_BYTES)):
+            opening += more
+    first_line = opening.removeprefix(BOM_UTF8).partition(b"\n")[0]
+    return _has_a_record_field(opening) or (len(first_line) > 2 and _is_one_cut_record(first_line))
+
+
+def size_of(path: Path) -> int:
+    """0 for a file that has gone since it was listed."""
+    with suppress(OSError):
+        return path.stat().st_size
+    return 0
 
 
 def list_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
@@ -115,8 +138,8 @@ def find_stretches(files: Iterable[Path], omissions: Omissions) -> dict[str, lis
     for path in files:
         try:
             _scan(path, lambda worker, stretch: by_worker[worker].append(stretch), omissions)
-        except READ_ERRORS:
-            omissions.note(reasons.UNREADABLE_FILE, path)
+        except READ_ERRORS as error:
+            omissions.note(reason_for(error), path)
     return {worker: sorted(stretches) for worker, stretches in sorted(by_worker.items())}
 
 
@@ -162,10 +185,13 @@ def _is_one_cut_record(line: bytes) -> bool:
 
 def _why_no_records(path: Path) -> str:
     opening = b"".join(line[:_BUFFER_BYTES] for line in islice(read_lines(path), _MOST_LINES_BEFORE_A_RECORD))
-    encoding = json.detect_encoding(opening)
-    if not _RECORD_FIELD.search(opening.decode(encoding, "replace")):
+    if not _has_a_record_field(opening):
         return reasons.NOT_RECORDS
-    return reasons.REFORMATTED if encoding.startswith("utf-8") else reasons.WRONG_ENCODING
+    return reasons.REFORMATTED if json.detect_encoding(opening).startswith("utf-8") else reasons.WRONG_ENCODING
+
+
+def _has_a_record_field(opening: bytes) -> bool:
+    return bool(_RECORD_FIELD.search(opening.decode(json.detect_encoding(opening), "replace")))
 
 
 def heading_of(line: bytes, path: Path) -> schema.Heading | None:

@@ -1,10 +1,45 @@
-"""Many workers' events as one stream, in order of time."""
+"""Many workers' events, and those of other tools' logs, as one stream in order of time."""
 
-from collections.abc import Callable, Iterator, Mapping
-from heapq import heappop, heappush
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from heapq import heappop, heappush, merge
+from operator import attrgetter
 
-from .files import Omissions, Stretch
-from .reader import Event, WorkerReader
+from ..model.record import Record
+from .files import Omissions, Stretch, find_stretches, holds_records, list_files, size_of
+from .reader import ENDED, SENT, STARTED, Event, WorkerReader
+from .readers.logs import Logs
+from .readers.records import Records
+
+Paths = Iterable[str | os.PathLike[str]]
+Progress = Callable[[int, int], object]
+
+
+def events_in(
+    paths: Paths, omissions: Omissions, keys: set[str], progress: Progress | None, records: Records | None = None
+) -> Iterator[Event]:
+    """It adds the name of each key that it meets to `keys`. `records` prices the calls of logs."""
+    files = [(path, holds_records(path)) for path in list_files(paths)]
+    workers = find_stretches((path for path, is_ours in files if is_ours), omissions)
+    others = list(dict.fromkeys(path for path, is_ours in files if not is_ours))
+    done, total = 0, sum(stretch.stop - stretch.start for stretches in workers.values() for stretch in stretches)
+    total += sum(map(size_of, others))
+
+    def advance(size: int) -> None:
+        nonlocal done
+        done += size
+        if progress:
+            progress(done, total)
+
+    with closing(Logs(others, omissions)) as logs:
+        logs.read(advance)
+        if logs.has_calls:
+            for event in merged_events(workers, Omissions(), set(), lambda _: None):
+                if event.kind == SENT and isinstance(event.record, Record):
+                    logs.leave_out(event.record)
+        logged = _events_of_logs(logs.records(records or Records()))
+        yield from merge(merged_events(workers, omissions, keys, advance), logged, key=attrgetter("time"))
 
 
 def merged_events(
@@ -35,3 +70,17 @@ def _first_moments(workers: Mapping[str, list[Stretch]]) -> Iterator[tuple[float
     for worker, stretches in workers.items():
         first = next(WorkerReader(Omissions(), set(), lambda _: None).events(stretches), None)
         yield (first.time, first.tick, worker) if first else (0, 0, worker)
+
+
+def _events_of_logs(records: Iterable[Record]) -> Iterator[Event]:
+    """`records` come in the order that they were sent. A call that ends as another is sent has ended before it."""
+    later: list[tuple[float, int, int, Event]] = []
+    for number, record in enumerate(records):
+        while later and later[0][0] <= record.sent.time:
+            yield heappop(later)[-1]
+        yield Event(*record.sent, SENT, record)
+        for kind, moment in (STARTED, record.started), (ENDED, record.ended):
+            if moment:
+                heappush(later, (moment.time, number, kind, Event(*moment, kind, record)))
+    while later:
+        yield heappop(later)[-1]

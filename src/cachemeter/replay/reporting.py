@@ -1,8 +1,10 @@
 """`cachemeter report`, for Python programs."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
+from ..catalog.pricing import Price
+from ..model.capability import Capability
 from ..report.report import Report
 from .times import When, period_of
 
@@ -12,9 +14,12 @@ def read_report(
     since: When | None = None,
     until: When | None = None,
     by: str | None = None,
+    prices: Mapping[str, Price] | None = None,
+    aliases: Mapping[str, str] | None = None,
+    capabilities: Mapping[str, Capability] | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> Report:
-    """One report from record folders and files, which workers may still be writing.
+    """One report from other tools' logs, and from record folders and files, which workers may still be writing.
 
     Args:
         paths: Folders are searched, with the folders inside them.
@@ -22,6 +27,7 @@ def read_report(
             still serve as evidence for the misses of later ones.
         until: The moment from which calls no longer count. A day is included whole.
         by: Splits the bill into `Report.by`: `"site"`, `"model"`, `"release"`, `"day"` or the name of a tag.
+        prices: As for `instrument()`, like `aliases` and `capabilities`. Only logs use them: records have their own.
         progress: It is told the bytes read so far, and the bytes to read.
 
     Raises:
@@ -29,6 +35,7 @@ def read_report(
         ValueError: `since` or `until` is no time, or no call has the tag `by`.
     """
     start, end = period_of(since, until)
-    from .results import report_on  # most processes never read records, and need not import their decoder
+    from .readers.records import Records  # most processes never read records, and need not import their decoders
+    from .results import report_on
 
-    return report_on(paths, start, end, progress, by)
+    return report_on(paths, start, end, progress, by, Records(prices, aliases, capabilities))

@@ -1,8 +1,7 @@
 """Stored records, replayed through the engine into one report."""
 
 import math
-import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ..engine.core import Engine, Flight
@@ -12,17 +11,16 @@ from ..model.record import UnmeteredRequest
 from ..model.result import Result
 from ..report.breakdown import Grouping
 from ..report.report import Report, build_report
+from ..report.sources import SourceTally
 from ..report.tally import Ledger, line_of
 from .clocks import ClockCheck
-from .files import Omissions, find_stretches, list_files
+from .files import Omissions
 from .forecasts.forecaster import Forecaster
-from .merge import merged_events
+from .merge import Paths, Progress, events_in
 from .reader import SENT, STARTED, Event
+from .readers.records import Records
 
 FLEET_HISTORY_BYTES = 256 * 1024 * 1024  # as much as eight live workers remember, and a report stays under 1 GB
-
-Paths = Iterable[str | os.PathLike[str]]
-Progress = Callable[[int, int], object]
 
 
 def replay(
@@ -58,23 +56,17 @@ def replay(
             yield result
 
 
-def events_in(paths: Paths, omissions: Omissions, keys: set[str], progress: Progress | None) -> Iterator[Event]:
-    workers = find_stretches(list_files(paths), omissions)
-    done, total = 0, sum(stretch.stop - stretch.start for stretches in workers.values() for stretch in stretches)
-
-    def advance(size: int) -> None:
-        nonlocal done
-        done += size
-        if progress:
-            progress(done, total)
-
-    return merged_events(workers, omissions, keys, advance)
-
-
-def report_on(paths: Paths, start: float, end: float, progress: Progress | None, by: str | None = None) -> Report:
-    omissions, keys, ledger = Omissions(), set[str](), Ledger()
+def report_on(
+    paths: Paths,
+    start: float,
+    end: float,
+    progress: Progress | None,
+    by: str | None = None,
+    records: Records | None = None,
+) -> Report:
+    omissions, keys, ledger, sources = Omissions(), set[str](), Ledger(), SourceTally()
     forecaster, grouping = Forecaster(since=start), None if by is None else Grouping(by)
-    for result in replay(events_in(paths, omissions, keys, progress), end, forecaster):
+    for result in replay(events_in(paths, omissions, keys, progress, records), end, forecaster):
         if isinstance(result, UnmeteredRequest):
             if result.moment.time >= start:
                 ledger.note_not_counted(result.reason)
@@ -83,7 +75,13 @@ def report_on(paths: Paths, start: float, end: float, progress: Progress | None,
                 ledger.note_not_counted(result.outcome.not_counted)
             else:
                 ledger.add(line := line_of(result), result)
+                sources.add(result)
                 if grouping:
                     grouping.add(line, result)
     report = build_report(ledger.snapshot(), skipped=omissions.summary(), histories=max(len(keys), 1), is_recorded=True)
-    return replace(report, forecasts=forecaster.rows(report), by=grouping.breakdown() if grouping else None)
+    return replace(
+        report,
+        forecasts=forecaster.rows(report),
+        by=grouping.breakdown() if grouping else None,
+        sources=sources.sources(),
+    )

@@ -12,7 +12,8 @@ from ..report.comparison.sides import Side, SideTally
 from . import baseline
 from .errors import RecordError
 from .files import Omissions
-from .results import events_in, replay
+from .merge import events_in
+from .results import replay
 from .times import When, is_day, period_of
 
 _RELEASES_LISTED = 20  # the latest, which are the ones that people compare

@@ -11,6 +11,7 @@ from . import bill, figures
 from .faults import MissSummary, by_fault, summarise_fault
 from .figures import Totals
 from .pace import Window
+from .sources import Source
 from .tally import Line, Snapshot
 
 
@@ -135,6 +136,8 @@ class Summary:
     """The input or the output of some calls is not in `total_usd`."""
     is_recorded: bool = field(compare=False, kw_only=True)
     """It was read from records, so it need not suggest them. Reports of the same calls are equal either way."""
+    sources: tuple[Source, ...] = field(default=(), compare=False, kw_only=True)
+    """In a report from files: each log and instrumentation that calls came from, with what it does not show."""
 
 
 def _undiagnosed(totals: Totals) -> tuple[Undiagnosed, ...]:

@@ -13,6 +13,7 @@ from .breakdown import LISTED, Breakdown, Row
 from .contents import Contents
 from .faults import MissSummary
 from .periods import Period, Release
+from .sources import Source
 from .summary import SiteSummary, Skipped, Summary
 
 Show = Callable[[Any], str]
@@ -338,8 +339,15 @@ def left_out(skipped: Skipped) -> str:
     return f"Left out: {counted(skipped.count, noun)} {why}. See {', '.join(skipped.places)}"
 
 
+def of_source(source: Source) -> Iterator[str]:
+    yield f"From {source.name}: {counted(source.calls)}, {source.calls_with_prompt:,} with a prompt to diagnose."
+    for gap in source.gaps:
+        yield f"{counted(gap.calls)} from {source.name}: {reasons.SENTENCES[gap.reason]} {gap.advice or ''}".strip()
+
+
 def notes(report: Summary) -> list[str]:
     lines = [f"Declared but never found in a request: {name}" for name in report.injections_never_found]
+    lines += (line for source in report.sources for line in of_source(source))
     lines += map(left_out, report.skipped)
     if report.histories > 1:
         lines.append(

@@ -21,6 +21,7 @@ from .stretches import Stretches
 from .tally import Obstacle, Saving, Tally
 
 _PLANNED = (APPLY, APPLY_LONG)
+_NEEDED_FOR_A_REPLAY = (reasons.NO_TIMES, reasons.SAMPLED, reasons.MEDIA_DROPPED)  # of what a log may not show
 
 
 class _Site:
@@ -99,7 +100,8 @@ class Forecaster:
 
     def _send(self, record: Record, flight: Flight) -> None:
         visit, call = flight.visit, None
-        if visit and visit.capability.mode == "breakpoints" and HELD not in visit.prompt.shape.blocks.kinds:
+        is_whole = visit and HELD not in visit.prompt.shape.blocks.kinds and not _blind_spot(record)
+        if visit and visit.capability.mode == "breakpoints" and is_whole:
             call = self._recorded.replay(record, visit)
             self._in_flight[id(record)] = _InFlight(call, [])
         site = self._site_of(record)
@@ -169,10 +171,14 @@ def _count(tally: Tally, record: Record, call: Replayed | None, obstacle: Obstac
         tally.add(measured.usage.input or 0, measured.spent or 0, call.cost)
 
 
+def _blind_spot(record: Record) -> str | None:
+    return next(filter(_NEEDED_FOR_A_REPLAY.__contains__, record.request.blind_spots), None)
+
+
 def _why_not_replayed(record: Record, call: Replayed | None) -> str:
     measured = record.outcome.measured
     if call is None:
-        return record.request.no_shape_reason or reasons.PROMPT_ON_SERVER
+        return record.request.no_shape_reason or _blind_spot(record) or reasons.PROMPT_ON_SERVER
     if record.outcome.several_passes:
         return reasons.SERVER_TOOLS
     if measured.cost_reason or not measured.usage.input:

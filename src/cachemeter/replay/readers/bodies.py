@@ -20,12 +20,13 @@ class Shaper:
     def __init__(self) -> None:
         self._lineage, self._count = Lineage(), 0
 
-    def read(self, wire: Wire, body: Json, form: str = "", blind_spots: tuple[str, ...] = ()) -> LoggedPrompt:
-        """`form` is left out for a body as it was sent."""
+    def read(self, wire: Wire, body: Json, form: str, blind_spots: tuple[str, ...] = ()) -> LoggedPrompt:
+        """`form` names the way that it was logged, since only prompts that were logged alike can be compared."""
+        name = f"{wire.dialect}/{form}"
         try:
             prompt = prompt_in(wire, body)
-            parent = self._lineage.find_parent(wire.dialect, prompt.fingerprints, prompt.layout, form)
-            shape = shape_of(wire, prompt, parent[1] if parent else None)
+            parent = self._lineage.find_parent(name, prompt.fingerprints, prompt.layout, form)
+            shape = shape_of(wire, prompt, parent[1] if parent else None)._replace(wire=name)
         except UnreadablePrompt as unreadable:
             return LoggedPrompt(missing=unreadable.args[0])
         except RecursionError:
@@ -33,7 +34,7 @@ class Shaper:
         self._count += 1
         self._lineage.keep_findable(self._count, shape, form)
         named = shape._replace(tool_names=tool_names(prompt, range(prompt.tools_end)))
-        return LoggedPrompt(named, None, blind_spots, form, asked_in(body))
+        return LoggedPrompt(named, None, blind_spots, asked_in(body))
 
 
 def text(value: object) -> str | None:

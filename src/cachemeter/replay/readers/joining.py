@@ -23,6 +23,7 @@ _SHORTEST_UNIQUE_ID = 16  # Providers' ids are longer. Local servers and mocks g
 _DEEPEST = 64  # An agent framework nests about ten spans around a call.
 _MOST_CANDIDATES = 64  # of one size in one second, so that a flood of identical calls stays cheap
 _CLOCK_SLACK_SECONDS = 1  # Some logs have whole seconds.
+_ROUNDING_SECONDS = 0.001  # Stores keep a span's times to different precisions.
 _NO_USAGE = Usage()
 
 
@@ -48,8 +49,10 @@ class Joiner:
 
     def add(self, item: Mention | Link, due: float) -> None:
         """`due` is when its window ends, on the clock that `ready` is told."""
-        if item.key in self._known:
-            return
+        if known := self._known.get(item.key):
+            if isinstance(item, Link) or not item.trace or abs(_item_of(known).start - item.start) < _ROUNDING_SECONDS:
+                return
+            self._forget(self._known.pop(item.key))  # Span ids come again in a program that seeds `random`.
         self._added += 1
         if item.parent:
             self._children.setdefault(item.parent, {})[item.key] = None
@@ -149,7 +152,7 @@ class Joiner:
             if key is None or (found := self._known.get(key)) is None:
                 return
             yield found
-            key = found.parent if isinstance(found, Link) else found.mention.parent
+            key = _item_of(found).parent
 
     def _add_those_of_its_size(self, group: list[_Node]) -> None:
         """Such evidence is weak, so it adds at most one mention from each other source: the nearest in time."""
@@ -182,7 +185,7 @@ class Joiner:
         return mention._replace(origin=mention.origin._replace(site=site, tags=tags))
 
     def _forget(self, known: _Node | Link) -> None:
-        item = known if isinstance(known, Link) else known.mention
+        item = _item_of(known)
         if item.parent:
             del self._children[item.parent][item.key]
             if not self._children[item.parent]:
@@ -191,6 +194,10 @@ class Joiner:
             del self._index[key][known]  # type: ignore[arg-type]
             if not self._index[key]:
                 del self._index[key]
+
+
+def _item_of(known: _Node | Link) -> Mention | Link:
+    return known if isinstance(known, Link) else known.mention
 
 
 def _close(group: list[_Node], sources: set[str]) -> None:

@@ -24,8 +24,6 @@ class LoggedPrompt(NamedTuple):
     missing: str | None = reasons.PROMPT_NOT_SEEN
     """Why there is no shape."""
     blind_spots: tuple[str, ...] = ()
-    form: str = ""
-    """The name of the form that it was logged in. Only prompts in the same form can be compared."""
     asked: Asked = NOTHING_ASKED
 
 
@@ -51,8 +49,8 @@ class Endpoint(NamedTuple):
     url: str
     model: str
     provider: str | None = None
-    account: str | None = None
-    """Whatever tells apart callers that do not share a cache. `None` when the log does not say."""
+    account: str = ""
+    """Whatever the log has to tell apart callers that do not share a cache."""
 
 
 class Origin(NamedTuple):
@@ -100,3 +98,8 @@ def checked_time(seconds: float) -> float:
     if not 0 < seconds < _LATEST_TIME:
         raise LogError("its time is missing or out of range")
     return seconds
+
+
+def likely_wire(model: str) -> str:
+    """For a log that does not say. It decides only where markers could go."""
+    return "anthropic" if "claude" in model.lower() else "chat"

@@ -1,7 +1,8 @@
 """From the mentions of one call to its record: the best prompt among them, the best counts, and a price."""
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
+from urllib.parse import urlsplit
 
 from xxhash import xxh3_64_intdigest
 
@@ -59,15 +60,13 @@ class Records:
         origin = _origin(best_first)
         target = self._targets.find(endpoint.wire, endpoint.url, endpoint.model, endpoint.provider, prompt.asked)
         blind_spots = *prompt.blind_spots, *prompted.blind_spots
-        if endpoint.account is None:
-            blind_spots = reasons.ACCOUNT_NOT_SEEN, *blind_spots
         service, release = (name and clean(name) for name in origin[:2])
         site = self._sites[origin.site or origin.service or named.source]
         return Request(
             Worker(clean(origin.instance or service or "log"), service, release),
             site,
             target,
-            xxh3_64_intdigest(encode(f"{target.provider} {endpoint.account} {prompt.form}")),
+            xxh3_64_intdigest(encode(f"{target.provider} {endpoint.account} {prompt.shape and prompt.shape.form}")),
             self._sources[named.source],
             prompt.shape and self._naming_changed_tools(prompt.shape, site),
             prompt.missing,
@@ -134,10 +133,19 @@ def _worth_of_answer(mention: Mention) -> tuple[object, ...]:
 def _endpoint(main: Mention, mentions: list[Mention]) -> Endpoint:
     """A framework's span may know neither the host nor the provider, nor the model as the provider names it."""
     endpoints = [each.endpoint for each in mentions]
-    located = next((each for each in endpoints if each.url not in ("", "https://")), endpoints[0])
+    located = next((each for each in endpoints if _has_a_host(each.url)), endpoints[0])
     model = next((each.model for each in (located, *endpoints) if each.model != "unknown"), "unknown")
     provider = next((each.provider for each in (located, *endpoints) if each.provider), None)
-    return main.endpoint._replace(url=located.url, model=model, provider=provider)
+    return main.endpoint._replace(url=located.url if _has_a_host(located.url) else "", model=model, provider=provider)
+
+
+@lru_cache(maxsize=512)
+def _has_a_host(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 def _origin(mentions: list[Mention]) -> Origin:

@@ -14,7 +14,7 @@ from ...wires.base import Wire
 from ...wires.prompt import Json
 from . import genai, openinference, openllmetry, reshaped, vercel
 from .bodies import CUT, Shaper, answer_in, texts
-from .mention import Answer, Endpoint, Link, LoggedPrompt, Mention, Origin, checked_time
+from .mention import Answer, Endpoint, Link, LoggedPrompt, Mention, Origin, checked_time, likely_wire
 
 _PLATFORM = "com.anthropic.claude-platform"
 _PLATFORM_CALLS = "anthropic.messages.create"
@@ -105,7 +105,7 @@ def _mention(span: Span, key: str, shaper: Shaper, *, is_declared: bool) -> Ment
     if answer.usage is None and not (is_declared and _may_be_billed(span, answer)):
         return None
     model = str(request[1]["model"]) if request else call.model
-    endpoint = Endpoint(request[0].name if request else _likely_wire(model), call.url, model, call.provider)
+    endpoint = Endpoint(request[0].name if request else likely_wire(model), call.url, model, call.provider)
     start, end = checked_time(span.start), max(checked_time(span.end), span.start)
     sampling = reasons.SAMPLED if span.is_sampled else reasons.MAY_BE_SAMPLED
     wait = _seconds_to_first_chunk(attributes)
@@ -120,10 +120,6 @@ def _may_be_billed(span: Span, answer: Answer) -> bool:
     if span.failed:  # An SDK raises this for arguments that it refuses to send.
         return span.attributes.get(names.ERROR_TYPE) != "ValueError"
     return bool(answer.ids) or not foreign.logfire_stream(span.attributes, span.scope)
-
-
-def _likely_wire(model: str) -> str:
-    return "anthropic" if "claude" in model.lower() else "chat"
 
 
 def _seconds_to_first_chunk(attributes: Mapping[str, Any]) -> float | None:
@@ -175,7 +171,7 @@ def _prompt(span: Span, endpoint: Endpoint, request: tuple[Wire, Json] | None, s
     attributes = span.attributes
     if request:
         host = urlsplit(endpoint.url).hostname or reshaped.ANTHROPIC_HOST
-        return CUT if _is_scrubbed(attributes) else shaper.read(request[0].on_host(host), request[1])
+        return CUT if _is_scrubbed(attributes) else shaper.read(request[0].on_host(host), request[1], "span")
     try:
         if whole := vercel.read_prompt(attributes, endpoint, shaper) or genai.read_prompt(attributes, endpoint, shaper):
             return CUT if whole.shape and (span.lost_attributes or _is_scrubbed(attributes)) else whole
