@@ -49,6 +49,7 @@ def main() -> int:
                 found += trial.of_markers(steps)
                 if name in (*TRACES, *traffic.DONT, *WITH_PAUSES):
                     found.append(trial.of_pings(steps))
+                print(name, workers, *(_cell(found, each) for each in REPLAYED), sep="  ", file=sys.stderr, flush=True)
     print(f"Bills as shares of the recorded one, forecast → followed: {wire.target.model}, simulated provider.")
     print(f"Each is from the seed with the largest error, of {', '.join(map(str, options.seeds))}.\n")
     rows = ([name, str(workers), *(_cell(own, each) for each in REPLAYED)] for (name, workers), own in outcomes.items())

@@ -35,23 +35,23 @@ class Trial(NamedTuple):
     chars_per_token: float | None = 4
 
     def of_markers(self, steps: list[Step]) -> Iterator[Outcome]:
-        bill, rows = self._record(steps)
+        bill, rows = self.record(steps)
         for change, options in _OPTIONS.items():
             if change == "apply" or self.wire.rules.style == "markers":  # the others have no price for a long write
-                yield _outcome(rows[change], self._play(steps, None, **options) / bill)
+                yield _outcome(rows[change], self.play(steps, **options) / bill)
 
     def of_pings(self, steps: list[Step]) -> Outcome:
         """With the application's own markers on the system prompt and the tail."""
-        bill, rows = self._record(steps := marked(steps))
+        bill, rows = self.record(steps := marked(steps))
         row, interval = rows["keep-alive"], _PING_AFTER * SECONDS[self.wire.rules.lifetime]
-        return _outcome(row, self._play(with_pings(steps, row.pings or 1, interval), None) / bill)
+        return _outcome(row, self.play(with_pings(steps, row.pings or 1, interval)) / bill)
 
-    def _record(self, steps: list[Step]) -> tuple[float, dict[str, Forecast]]:
+    def record(self, steps: list[Step]) -> tuple[float, dict[str, Forecast]]:
         with TemporaryDirectory() as folder:
-            bill = self._play(steps, Path(folder))
+            bill = self.play(steps, Path(folder))
             return bill, {row.change: row for row in cachemeter.read_report(folder).forecasts}
 
-    def _play(self, steps: list[Step], folder: Path | None, **options: Any) -> float:
+    def play(self, steps: list[Step], folder: Path | None = None, **options: Any) -> float:
         jobs = [Job("site", step) for step in steps]
         fleet = Fleet(self.wire, Spread(self.workers), folder, jobs, chars_per_token=self.chars_per_token, **options)
         return sum(row.bill for row in fleet.play().ledger)

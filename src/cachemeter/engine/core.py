@@ -36,7 +36,9 @@ class Flight(NamedTuple):
 
 
 class Engine:
-    def __init__(self, history_bytes: int | None = None) -> None:
+    def __init__(self, history_bytes: int | None = None, *, diagnoses: bool = True) -> None:
+        """An engine that only has to plan, as in a forecast, is faster without `diagnoses`."""
+        self._diagnoses = diagnoses
         history_bytes = history_bytes or tuning.HISTORY_BYTES
         self.history = History(history_bytes)
         self._cache = Cache(history_bytes // tuning.HISTORY_BYTES_PER_ENTRY)
@@ -145,9 +147,8 @@ class Engine:
         gate, suspects = flight.request.gate, self._suspects.of(prompt)
         we_place_markers = gate is not None and gate.mode == "apply" and bool(visit.capability.fields)
         call = Evidence(visit, outcome, ruler, size, usage.read or 0, usage.write, suspects, we_place_markers)
-        verdict = diagnose(
-            call, self._balances.get(prompt.site, Balance()), has_other_workers=self._other_workers.serve(prompt.site)
-        )
+        balance, shared = self._balances.get(prompt.site, Balance()), self._other_workers.serve(prompt.site)
+        verdict = diagnose(call, balance, has_other_workers=shared) if self._diagnoses else Verdict()
         if not is_counted:
             return verdict, Aftermath()
         if call.suspects and call.read and verdict.miss is None:

@@ -34,6 +34,7 @@ class Ruler:
                 self._counts.insert(at, count)
                 self._tokens.insert(at, tokens)
         self._weights: dict[int, float] = {}
+        self._estimates: dict[int, int] = {}
         if self.opaque:
             for at in range(1, len(self._counts)):
                 self._weigh_opaque(at)
@@ -46,9 +47,11 @@ class Ruler:
         at = bisect_left(self._counts, count)
         if self._counts[at] == count:
             return self._tokens[at]
-        start, stop = self._counts[at - 1], self._counts[at]
-        share = self._weight(start, count) / (self._weight(start, stop) or 1)
-        return self._tokens[at - 1] + round(share * (self._tokens[at] - self._tokens[at - 1]))
+        if count not in self._estimates:
+            start, stop = self._counts[at - 1], self._counts[at]
+            share = self._weight(start, count) / (self._weight(start, stop) or 1)
+            self._estimates[count] = self._tokens[at - 1] + round(share * (self._tokens[at] - self._tokens[at - 1]))
+        return self._estimates[count]
 
     def between(self, start: int, stop: int) -> int:
         return self.tokens(stop) - self.tokens(start)
@@ -61,6 +64,8 @@ class Ruler:
         return self.opaque[bisect_left(self.opaque, start) : bisect_left(self.opaque, stop)]
 
     def _weight(self, start: int, stop: int) -> float:
+        if not self.opaque:
+            return self.density * (self._blocks.bytes_before(stop) - self._blocks.bytes_before(start))
         return self._text_tokens(start, stop) + sum(self._weights[at] for at in self._opaque_in(start, stop))
 
     def _weigh_opaque(self, point: int) -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from ..model.claim import Known, NotApplicable, Unknown
-from ..model.forecast import Forecast
 from . import periods as over_time
 from .contents import Contents
 from .pictures import pictures
@@ -66,13 +65,11 @@ def build_report(
     skipped: tuple[Skipped, ...] = (),
     histories: int = 1,
     is_recorded: bool = False,
-    forecasts: tuple[Forecast, ...] = (),
 ) -> Report:
     summary = summarise(ledger, never_found, skipped, histories, is_recorded)
     charted = over_time.for_a_chart(ledger.buckets, summary.total_calls)
     return Report(
         **vars(summary),
-        forecasts=forecasts,
         periods=over_time.periods(charted),
         few_periods=over_time.periods(over_time.for_a_terminal(ledger.buckets)),
         releases=over_time.releases(ledger.buckets),

@@ -14,7 +14,7 @@ _DOUBT = 0.2  # of the first call's tokens per byte, as a guide to any one part 
 _DOUBT_PER_BLOCK = 8  # tokens, which covers the framing that providers add
 _NOISE = 0.01  # of the tokens after the prefix. At 0.05, the simulator's worst error is four times as large.
 _NOISE_TOKENS = 2
-_ENOUGH_CALLS = 200  # The fit hardly moves after so many, and each takes time.
+_ENOUGH_CALLS, _MOST_BLOCKS_AFTER = 200, 64  # Past either, a call hardly moves the fit and still takes time.
 
 
 class SharedPrefix:
@@ -34,10 +34,10 @@ class SharedPrefix:
         return round(min(max(self._fit[0], self._by_bytes / furthest), self._by_bytes * furthest))
 
     def learn(self, blocks: Blocks, input_tokens: int) -> None:
-        if self._calls >= _ENOUGH_CALLS:
+        after = range(self._length, len(blocks.kinds))
+        if self._calls >= _ENOUGH_CALLS or len(after) > _MOST_BLOCKS_AFTER:
             return
         self._calls += 1
-        after = range(self._length, len(blocks.kinds))
         size = blocks.ends[-1] - blocks.bytes_before(self._length)
         text = sum(blocks.size(position) for position in after if blocks.kinds[position] == TEXT)
         amounts = 1, text, size - text, len(after)

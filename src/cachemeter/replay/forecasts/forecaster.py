@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 from ...engine.core import Flight
 from ...guard import report_fault
-from ...model import reasons
-from ...model.blocks import HELD
-from ...model.claim import Claim, Known, NotApplicable, Unknown
+from ...model.claim import Claim, Known, Unknown
 from ...model.forecast import APPLY, APPLY_LONG, FIX_MISSES, KEEP_ALIVE, Change, Forecast
 from ...model.record import Record
 from ...report.pace import Window
@@ -16,12 +14,11 @@ from ...report.summary import SiteSummary, Summary
 from ...report.tally import MAX_GROUPS
 from . import keep_alive
 from .planned import Planned, Sent
-from .recorded import AsRecorded, Replayed, was_served
+from .recorded import AsRecorded, Replayed, was_served, why_not_replayed
 from .stretches import Stretches
-from .tally import Obstacle, Saving, Tally
+from .tally import Saving, Tally
 
 _PLANNED = (APPLY, APPLY_LONG)
-_NEEDED_FOR_A_REPLAY = (reasons.NO_TIMES, reasons.SAMPLED, reasons.MEDIA_DROPPED)  # of what a log may not show
 
 
 class _Site:
@@ -99,24 +96,14 @@ class Forecaster:
             self._has_failed = True
 
     def _send(self, record: Record, flight: Flight) -> None:
-        visit, call = flight.visit, None
-        is_whole = visit and HELD not in visit.prompt.shape.blocks.kinds and not _blind_spot(record)
-        if visit and visit.capability.mode == "breakpoints" and is_whole:
+        site, visit, call = self._site_of(record), flight.visit, None
+        if visit and visit.capability.mode == "breakpoints" and not why_not_replayed(record):
             call = self._recorded.replay(record, visit)
-            self._in_flight[id(record)] = _InFlight(call, [])
-        site = self._site_of(record)
-        if site and call:
-            self._calls_replayed += 1
-            site.stretches.note_call(flight.time, self._calls_replayed)
-        for change, scenario in self._planned.items():
-            if site:
-                self._send_planned(record, call, site, change)
-            elif call:
-                self._in_flight[id(record)].scenarios.append((scenario, scenario.send_unchanged(call)))
+            self._in_flight[id(record)] = _InFlight(call, self._send_in_scenarios(call, site))
         if site:
-            _count(site.tallies[KEEP_ALIVE], record, call, keep_alive.obstacle(record))
-            if call and was_served(record.outcome):
-                self._keep_alive.send(call, site.with_pings)
+            for change, scenario in self._planned.items():
+                site.tallies[change].count(record, call, scenario.obstacle(record))
+            site.tallies[KEEP_ALIVE].count(record, call, keep_alive.obstacle(record))
 
     def _site_of(self, record: Record) -> _Site | None:
         name = record.request.site
@@ -126,61 +113,52 @@ class Forecaster:
             self._sites[name] = _Site()
         return self._sites.get(name)
 
-    def _send_planned(self, record: Record, call: Replayed | None, site: _Site, change: Change) -> None:
-        scenario, saving = self._planned[change], site.savings[change]
-        obstacle, sent = scenario.obstacle(record), None
-        if call and (site.stretches.is_planning or (obstacle is None and not saving.can_scale)):
-            sent = scenario.send_planned(call) if obstacle is None else scenario.send_unchanged(call)
-            self._in_flight[id(record)].scenarios.append((scenario, sent))
-            if obstacle is None and sent.cost is None and call.cost is not None:
-                obstacle = Unknown(reasons.explain(reasons.NO_RATE))
-        _count(site.tallies[change], record, call, obstacle)
-        if obstacle is not None or call is None or call.cost is None:
-            return
-        if sent and sent.cost is not None and not (saving.can_scale and site.stretches.lacks_its_past(call.visit)):
-            saving.add(call.cost, sent.cost)
-        else:
-            saving.add_scaled(call.cost)
+    def _send_in_scenarios(self, call: Replayed, site: _Site | None) -> list[tuple[Planned, Sent]]:
+        if site is None:
+            return [(scenario, scenario.send_unchanged(call)) for scenario in self._planned.values()]
+        self._calls_replayed += 1
+        site.stretches.note_call(call.record.sent.time, self._calls_replayed)
+        if was_served(call.record.outcome):
+            self._keep_alive.send(call, site.with_pings)
+        each_sent = (
+            (scenario, _send_in(scenario, call, site.savings[change], site.stretches))
+            for change, scenario in self._planned.items()
+        )
+        return [(scenario, sent) for scenario, sent in each_sent if sent]
 
     def _start(self, record: Record) -> None:
         if in_flight := self._in_flight.get(id(record)):
-            self._recorded.provider.store(in_flight.call.served)
+            if _is_readable_from_its_start(record):
+                self._store(in_flight)
             for scenario, sent in in_flight.scenarios:
                 scenario.started(sent)
 
     def _end(self, record: Record) -> None:
         if in_flight := self._in_flight.pop(id(record), None):
-            if record.started is None:
-                self._recorded.provider.store(in_flight.call.served)
+            if not _is_readable_from_its_start(record):
+                self._store(in_flight)
             for scenario, sent in in_flight.scenarios:
                 scenario.ended(sent, record)
 
+    def _store(self, in_flight: _InFlight) -> None:
+        self._recorded.provider.store(in_flight.call.served)
+        for scenario, sent in in_flight.scenarios:
+            scenario.provider.store(sent.served)
 
-def _count(tally: Tally, record: Record, call: Replayed | None, obstacle: Obstacle | None) -> None:
-    measured = record.outcome.measured
-    if not was_served(record.outcome):
-        return
-    if isinstance(obstacle, NotApplicable):
-        tally.note_not_applicable(obstacle)
-    elif obstacle is not None or call is None or call.cost is None:
-        size = measured.usage.input or (call.served.usage.input if call else None)
-        tally.leave_out(
-            Unknown(reasons.explain(_why_not_replayed(record, call))) if obstacle is None else obstacle, size
-        )
+
+def _is_readable_from_its_start(record: Record) -> bool:
+    return record.started is not None and not record.request.target.capability.readable_at_end
+
+
+def _send_in(scenario: Planned, call: Replayed, saving: Saving, stretches: Stretches) -> Sent | None:
+    """Between stretches nothing is sent, and the saving is scaled from the calls before."""
+    if scenario.obstacle(call.record) is not None:
+        return scenario.send_unchanged(call) if stretches.is_planning else None
+    sent = scenario.send_planned(call) if stretches.is_planning or not saving.can_scale else None
+    if call.cost is None:
+        return sent
+    if sent and sent.cost is not None and not (saving.can_scale and stretches.lacks_its_past(call.visit)):
+        saving.add(call.cost, sent.cost)
     else:
-        tally.add(measured.usage.input or 0, measured.spent or 0, call.cost)
-
-
-def _blind_spot(record: Record) -> str | None:
-    return next(filter(_NEEDED_FOR_A_REPLAY.__contains__, record.request.blind_spots), None)
-
-
-def _why_not_replayed(record: Record, call: Replayed | None) -> str:
-    measured = record.outcome.measured
-    if call is None:
-        return record.request.no_shape_reason or _blind_spot(record) or reasons.PROMPT_ON_SERVER
-    if record.outcome.several_passes:
-        return reasons.SERVER_TOOLS
-    if measured.cost_reason or not measured.usage.input:
-        return measured.cost_reason or reasons.NO_INPUT_COUNT
-    return reasons.NO_RATE if measured.rates else reasons.CHARGE_WITHOUT_RATES
+        saving.add_scaled(call.cost)
+    return sent

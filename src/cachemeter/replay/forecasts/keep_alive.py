@@ -6,18 +6,24 @@ notes the fewest that would have kept each expired entry, and a conversation how
 
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import TypeAlias
 
 from ...bounded import BoundedDict
-from ...engine.cache import lifetime_of
+from ...engine.cache import lifetime_of, markers_seen
 from ...engine.prediction import count_at_markers, in_reach, minimum_of
+from ...model import reasons
 from ...model.claim import NotApplicable, Unknown
 from ...model.record import Record
+from ...model.tags import CONVERSATION
 from ...model.usage import Usage
 from .recorded import MOST_ENTRIES, Replayed, cost_of
 from .tally import Obstacle
 
 PING_AFTER = 0.8  # of the lifetime: Anthropic says to ping within four minutes of five
 MOST_PINGS = 15  # They span an hour of short lifetimes. By then they have cost more than most writes that they spare.
+
+_CallName: TypeAlias = tuple[str, str] | int
+"""A conversation's latest call goes by its site and the conversation's tag, or else by the engine's number."""
 
 
 class Savings:
@@ -26,9 +32,14 @@ class Savings:
     def __init__(self) -> None:
         self._of_ping = [0.0] * MOST_PINGS  # what allowing the first, the second and so on adds to the saving
 
-    def add(self, dollars: float, pings: range) -> None:
+    def add_for_each(self, dollars: float, pings: range) -> None:
         for ping in pings:
             self._of_ping[ping] += dollars
+
+    def add_for_limits(self, dollars: float, limits: range) -> None:
+        self._of_ping[limits.start - 1] += dollars
+        if limits.stop <= MOST_PINGS:
+            self._of_ping[limits.stop - 1] -= dollars
 
     def best(self) -> tuple[int, float]:
         """At least one ping, so that the saving is negative where none pays."""
@@ -48,7 +59,7 @@ class _Timer:
 
     def stop(self, now: float) -> None:
         sent = min(max(int((now - self.time) // self.interval), 0), self.pings)
-        self.savings.add(self.cost, range(sent, self.pings))
+        self.savings.add_for_each(self.cost, range(sent, self.pings))
         self.pings = sent
 
     def pings_to_last_until(self, now: float, lifetime_seconds: float) -> int:
@@ -62,26 +73,32 @@ def obstacle(record: Record) -> Obstacle | None:
         return Unknown("It is not known how this model's cache works.")
     if capability.mode != "breakpoints":
         return NotApplicable("this model's provider documents no way to keep an entry alive")
-    if shape and not (shape.markers or request.added or (capability.implicit_breakpoint and shape.implicit)):
+    shows_markers = reasons.RESHAPED not in request.blind_spots
+    if shape and shows_markers and not markers_seen(shape, request.added, capability):
         return NotApplicable("the calls have no markers, so there is no entry to keep alive")
     if shape and shape.refuses_pings:
         return NotApplicable("the provider rejects a ping with a thinking budget, structured output or a forced tool")
     return None
 
 
+def _conversation(call: Replayed) -> tuple[str, str] | None:
+    request = call.record.request
+    return next(((request.site, value) for name, value in request.tags if name == CONVERSATION), None)
+
+
 class KeepAlive:
     def __init__(self) -> None:
-        self._by_call: BoundedDict[int, _Timer] = BoundedDict(MOST_ENTRIES)
+        self._by_call: BoundedDict[_CallName, _Timer] = BoundedDict(MOST_ENTRIES)
         self._by_prefix: BoundedDict[int, tuple[_Timer, float]] = BoundedDict(MOST_ENTRIES)
         """The latest call to mark each prefix, with the lifetime that it asked for."""
 
     def send(self, call: Replayed, savings: Savings) -> None:
         prompt = call.visit.prompt
-        if prompt.predecessor and (timer := self._by_call.pop(prompt.predecessor.call.number, None)):
+        previous = _conversation(call) or (prompt.predecessor and prompt.predecessor.call.number)
+        if previous and (timer := self._by_call.pop(previous, None)):
             timer.stop(prompt.time)
         self._read_what_was_kept(call, savings)
-        usage = call.served.usage
-        if (usage.read or usage.write) and not prompt.shape.refuses_pings:
+        if not prompt.shape.refuses_pings:
             self._start_timer(call, savings)
 
     def _read_what_was_kept(self, call: Replayed, savings: Savings) -> None:
@@ -96,8 +113,7 @@ class KeepAlive:
             if 0 < needed <= timer.pings and needed < fewest_so_far:
                 cost = cost_of(call.record, count_at_markers(call.visit, call.ruler, tokens, call.limits))
                 if call.cost is not None and cost is not None:
-                    savings.add(call.cost - cost, range(needed - 1, needed))
-                    savings.add(cost - call.cost, range(fewest_so_far - 1, min(fewest_so_far, MOST_PINGS)))
+                    savings.add_for_limits(call.cost - cost, range(needed, fewest_so_far))
                 fewest_so_far = needed
 
     def _start_timer(self, call: Replayed, savings: Savings) -> None:
@@ -107,10 +123,13 @@ class KeepAlive:
             for position, lifetime in visit.marked.items()
             if call.ruler.tokens(position + 1) >= minimum_of(visit)
         }
+        if not lifetimes:
+            return
         cost = cost_of(call.record, Usage(usage.input, (usage.read or 0) + (usage.write or 0), 0)) or 0
         last_key, interval = visit.prompt.prefix_keys[max(visit.marked)], PING_AFTER * min(lifetimes.values())
-        timer = self._by_call[visit.prompt.number] = _Timer(visit.prompt.time, interval, last_key, cost, savings)
-        savings.add(-cost, range(MOST_PINGS))
+        timer = _Timer(visit.prompt.time, interval, last_key, cost, savings)
+        self._by_call[_conversation(call) or visit.prompt.number] = timer
+        savings.add_for_each(-cost, range(MOST_PINGS))
         for key, seconds in lifetimes.items():
             self._by_prefix.pop(key, None)
             self._by_prefix[key] = timer, seconds

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...bounded import BoundedDict
+from ...catalog.meter import input_cost
 from ...engine.cache import markers_seen
 from ...engine.core import Engine, Flight
 from ...engine.fitting import as_sent, fit
@@ -53,7 +54,7 @@ class _Workers:
 
     def _new_engine(self, worker: Worker) -> Engine:
         """What a worker knows at its first call."""
-        return Engine()
+        return Engine(diagnoses=False)
 
 
 class Sent(NamedTuple):
@@ -67,7 +68,11 @@ class Sent(NamedTuple):
 class Planned:
     def __init__(self, *, long_lifetime: bool) -> None:
         self._long_lifetime = long_lifetime
-        self._provider, self._workers = ProviderCache(MOST_ENTRIES), _Workers()
+        self._every_class = Usage(
+            input=3, read=1, write=2, write_short=2 - long_lifetime, write_long=int(long_lifetime)
+        )
+        """A token of each class that the change can bring, to tell whether all have a price."""
+        self.provider, self._workers = ProviderCache(MOST_ENTRIES), _Workers()
         self._rates: BoundedDict[str, Rates] = BoundedDict(_MOST_MODELS)
 
     def obstacle(self, record: Record) -> Obstacle | None:
@@ -79,7 +84,9 @@ class Planned:
             return NotApplicable("this model has no long lifetime on this host")
         if not self._long_lifetime and request.gate and request.gate.mode == "apply":
             return NotApplicable('the site already has caching="apply"')
-        if self._long_lifetime and rates and rates.write_long is None:
+        if capability.automatic_when_unmarked:
+            return Unknown("A marker turns off this host's free cache, and no record shows how the other would do.")
+        if rates and isinstance(input_cost(self._every_class, rates, request.target, None), str):
             return Unknown(reasons.explain(reasons.NO_RATE))
         if request.declared and request.declared.needs_text:
             return Unknown("Their markers need the prompt's text, to split it or for the application's own strategy.")
@@ -88,7 +95,7 @@ class Planned:
     def send_unchanged(self, call: Replayed) -> Sent:
         if not was_served(call.record.outcome):
             return Sent(call.served, None)
-        served = self._provider.serve(call.visit, call.ruler, call.limits)
+        served = self.provider.serve(call.visit, call.ruler, call.limits)
         return Sent(served, cost_of(call.record, served.usage))
 
     def send_planned(self, call: Replayed) -> Sent:
@@ -104,14 +111,11 @@ class Planned:
         return self.send_unchanged(call._replace(visit=visit))._replace(planned_by=(engine, flight))
 
     def started(self, sent: Sent) -> None:
-        self._provider.store(sent.served)
         if sent.planned_by:
             engine, flight = sent.planned_by
             engine.started(flight)
 
     def ended(self, sent: Sent, record: Record) -> None:
-        if record.started is None:
-            self._provider.store(sent.served)
         if sent.planned_by:
             engine, flight = sent.planned_by
             engine.ended(flight, _outcome(record.outcome, sent.served.usage, sent.cost))

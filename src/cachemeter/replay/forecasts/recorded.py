@@ -9,12 +9,15 @@ from ...engine.hindrances import first_stripped_thinking
 from ...engine.prediction import NO_LIMITS, ProviderCache, ReadLimits, Served
 from ...engine.ruler import Ruler
 from ...model import reasons
+from ...model.blocks import HELD
 from ...model.measurement import KNOWN
 from ...model.record import Outcome, Record
 from ...model.usage import Usage
 from .sizes import PrefixSizes
 
 MOST_ENTRIES = 100_000  # About 20 MB for each table of prefixes, and an hour's writes at 25 calls a second.
+# Of what a log may not show. Markers are not among them, since a replay that lacks them fails its own check.
+_NEEDED_FOR_A_REPLAY = reasons.NO_TIMES, reasons.SAMPLED, reasons.MEDIA_DROPPED
 
 
 class Replayed(NamedTuple):
@@ -26,6 +29,26 @@ class Replayed(NamedTuple):
     served: Served
     cost: float | None
     """`None` for a call whose own bill is not known. It still leaves entries for others."""
+
+
+def why_not_replayed(record: Record) -> str | None:
+    """The reason code, for a call whose prompt the model of the cache cannot take."""
+    request = record.request
+    if request.shape is None:
+        return request.no_shape_reason or reasons.PROMPT_NOT_SEEN
+    if HELD in request.shape.blocks.kinds:
+        return reasons.PROMPT_ON_SERVER
+    return next((each for each in request.blind_spots if each in _NEEDED_FOR_A_REPLAY), None)
+
+
+def why_not_priced(record: Record) -> str:
+    """The reason code, for a call that was replayed and has no cost."""
+    measured = record.outcome.measured
+    if record.outcome.several_passes:
+        return reasons.SERVER_TOOLS
+    if measured.cost_reason or not measured.usage.input:
+        return measured.cost_reason or reasons.NO_INPUT_COUNT
+    return reasons.NO_RATE if measured.rates else reasons.CHARGE_WITHOUT_RATES
 
 
 def was_served(outcome: Outcome) -> bool:

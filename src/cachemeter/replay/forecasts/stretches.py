@@ -2,7 +2,7 @@
 
 from ...engine.cache import Visit, lifetime_of
 
-CALLS_PLANNED_IN_FULL = 30_000  # about ten seconds of planning
+CALLS_PLANNED_IN_FULL = 10_000  # a few seconds of planning
 STRETCH_CALLS, ONE_STRETCH_IN = 2_500, 10  # of one site's. By judgement: the planner learns a site in under 100 calls.
 
 

@@ -3,8 +3,11 @@
 from collections import Counter
 from typing import TypeAlias
 
+from ...model import reasons
 from ...model.claim import Claim, Known, NotApplicable, Unknown
+from ...model.record import Record
 from ...report.figures import REAL_SHARE
+from .recorded import Replayed, was_served, why_not_priced, why_not_replayed
 from .stretches import STRETCH_CALLS
 
 MOST_REPLAY_ERROR = 0.03  # of the measured bill, with each call's error counted, so that errors cannot cancel
@@ -15,49 +18,50 @@ Obstacle: TypeAlias = NotApplicable | Unknown
 
 class Tally:
     def __init__(self) -> None:
+        self.calls = self._tokens = 0
+        self._measured = self._replay_error = 0.0
         self._not_applicable: Counter[NotApplicable] = Counter()
         self._left_out: Counter[Unknown] = Counter()
         self._left_out_tokens = self._left_out_unsized = 0
-        self._calls = self._tokens = 0
-        self._measured = self._replay_error = 0.0
 
-    def note_not_applicable(self, why: NotApplicable) -> None:
-        self._not_applicable[why] += 1
-
-    def leave_out(self, why: Unknown, tokens: int | None) -> None:
-        self._left_out[why] += 1
-        self._left_out_tokens += tokens or 0
-        self._left_out_unsized += tokens is None
-
-    def add(self, tokens: int, measured: float, replayed: float) -> None:
-        self._calls += 1
-        self._tokens += tokens
-        self._measured += measured
-        self._replay_error += abs(replayed - measured)
-
-    @property
-    def calls(self) -> int:
-        return self._calls
+    def count(self, record: Record, call: Replayed | None, obstacle: Obstacle | None) -> None:
+        measured = record.outcome.measured
+        if not was_served(record.outcome):
+            return
+        if isinstance(obstacle, NotApplicable):
+            self._not_applicable[obstacle] += 1
+        elif obstacle is None and call and call.cost is not None:
+            self.calls += 1
+            self._tokens += measured.usage.input or 0
+            self._measured += measured.spent or 0
+            self._replay_error += abs(call.cost - (measured.spent or 0))
+        else:
+            if obstacle is None:
+                obstacle = Unknown(reasons.explain(why_not_replayed(record) or why_not_priced(record)))
+            tokens = measured.usage.input or (call.served.usage.input if call else None)
+            self._left_out[obstacle] += 1
+            self._left_out_tokens += tokens or 0
+            self._left_out_unsized += tokens is None
 
     def claim(self, saved: float, of_calls: int, scaled_calls: int = 0) -> Claim[float]:
-        if not (self._calls or self._left_out):
+        if not (self.calls or self._left_out):
             return next((why for why, _ in self._not_applicable.most_common(1)), Unknown("no call was billed"))
-        if not self._calls or self._share_left_out() >= REAL_SHARE:
+        if not self.calls or self._share_left_out() >= REAL_SHARE:
             [(why, _)] = self._left_out.most_common(1)
-            return Unknown(f"{self._left_out.total():,} of {of_calls:,} calls cannot be replayed. {why.reason}")
+            return Unknown(f"{'Too many of the' if self.calls else 'The'} calls cannot be replayed. {why.reason}")
         error = self._replay_error / self._measured if self._measured else 0
         if error > MOST_REPLAY_ERROR:
             return Unknown(
                 f"a replay of the calls as they were misses the measured bill by {error:.0%}, so the provider or a "
                 "gateway does something that the records do not show"
             )
-        replayed = f"a replay of {self._calls - scaled_calls:,} of {of_calls:,} calls"
-        scaled = f", scaled to {self._calls:,}" if scaled_calls else ""
+        replayed = f"a replay of {self.calls - scaled_calls:,} of {of_calls:,} calls"
+        scaled = f", scaled to {self.calls:,}" if scaled_calls else ""
         return Known(saved, f"{replayed}{scaled}; with no change, it is within {error:.1%} of the measured bill")
 
     def _share_left_out(self) -> float:
         """A call that reported no input is taken to be as large as those that were replayed."""
-        tokens = self._left_out_tokens + self._left_out_unsized * self._tokens / self._calls
+        tokens = self._left_out_tokens + self._left_out_unsized * self._tokens / self.calls
         return tokens / (tokens + self._tokens)
 
 
