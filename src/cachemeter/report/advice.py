@@ -129,6 +129,16 @@ def monthly(saving: Action | Saving) -> str:
     return words.at_least(claim, saving.saved_is_lower_bound, words.round_dollars) if claim.is_known else ""
 
 
+def about_place(report: Contents, action: Action, saving: Saving) -> str:
+    """A site's share of an action's saving, and what to look for there."""
+    share = f"{monthly(saving)} a month" if monthly(saving) else saved(saving)
+    facts = [share if len(action.sites) > 1 else "", pings(saving.pings)]
+    if action.kind not in CHANGES:
+        miss = report.misses[saving.misses[0]]
+        facts += words.culprit(miss), since_release(report, miss)
+    return " · ".join(filter(None, facts))
+
+
 def share_of_spend(report: Contents, action: Action) -> str:
     """It is empty when much of the spend is not known."""
     if not (action.saved_usd.is_known and rank(report.spent_usd)) or report.much_is_unpriced:
@@ -148,7 +158,9 @@ def pace(report: Contents) -> str:
     """What the actions' monthly figures rest on, or why there are none."""
     claims = [action.saved_usd_per_month for action in report.actions if action.saved_usd.is_known]
     if known := [claim for claim in claims if claim.is_known]:
-        return f"Savings are estimates. Those per month are an average, {words.basis(known[0])}."
+        is_recent = any(since_release(report, miss) for miss in report.misses if miss.is_ranked)
+        caveat = " A fault that began partway through it now costs more than that." if is_recent else ""
+        return f"Savings are estimates. Those per month are an average, {words.basis(known[0])}.{caveat}"
     if not claims:
         return ""
     return f"Savings are estimates for these calls alone. Those per month are unknown: {words.basis(claims[0])}."
@@ -230,7 +242,7 @@ def fall(release: Release, before: Release | None) -> float:
     """How far the hit rate surely fell with a release, if that is sharply. Otherwise it is 0."""
     if before is None or min(release.calls, before.calls) < FEWEST_RELEASE_CALLS or not release.hit_rate.is_known:
         return 0
-    drop = rank(before.hit_rate) - rank(release.hit_rate)
+    drop = rank(before.hit_rate_lower_bound if before.much_is_unmeasured else before.hit_rate) - rank(release.hit_rate)
     return drop if drop >= SHARP_FALL else 0
 
 

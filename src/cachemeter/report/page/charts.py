@@ -93,7 +93,7 @@ def bill_bars(rows: Sequence[Row], unlisted: Row | None) -> list[list[Span]]:
 def round_top(value: float) -> float:
     """The least round number that is no smaller, and has a round half."""
     unit = 10.0 ** math.floor(math.log10(value)) if value > 0 else 0
-    return next(step * unit for step in (1, 2, 3, 4, 6, 8, 10, 20) if step * unit >= value)
+    return next(step * unit for step in (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10, 12) if step * unit >= value)
 
 
 class Column(NamedTuple):
