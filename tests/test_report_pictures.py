@@ -79,6 +79,19 @@ def test_a_bad_deploy_and_its_rollback_are_marked(clock, tmp_path):
     assert marks == ["release bad", "release"]
 
 
+def test_a_bad_release_stands_out_among_many(clock, tmp_path):
+    app = App(clock)
+    deploy(app, tmp_path, "good", 20)
+    deploy(app, tmp_path, "broken", 20, has_clock=True)
+    for number in range(14):
+        deploy(app, tmp_path, f"v{number}", 1)
+    report = cachemeter.read_report(tmp_path)
+    time = section(body_of(report), "time")
+    assert [flag.get("title") for flag in with_class(time, "flag")] == ["broken"]
+    assert len(with_class(time, "short")) == 14
+    assert with_class(time, "releases")[0].find("tbody/tr/td").text == "broken"
+
+
 def test_a_prompt_is_drawn_to_scale_with_its_markers_and_its_break(telemetry, clock):
     app = App(clock)
     for call in range(6):

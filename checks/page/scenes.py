@@ -1,10 +1,10 @@
-"""Simulated traffic for looking at the report: `python -m checks.page.scenes FOLDER` records each scene there."""
+"""Simulated traffic for looking at the report: each scene is recorded through the real SDKs."""
 
 import random
-import sys
 from collections.abc import Iterator
+from functools import cache
 from itertools import groupby
-from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -122,7 +122,6 @@ def record(jobs, releases, folder):
     def release_of(job):
         return next((releases[hour] for hour in reversed(releases) if START + hour * HOUR <= job.time), "")
 
-    folder.mkdir(parents=True)
     with patch("time.time", clock := Clock()):
         app = App(clock)
         app.provider.reply_text = lines("reply", 220)
@@ -135,7 +134,9 @@ def record(jobs, releases, folder):
             cachemeter.uninstrument()
 
 
-if __name__ == "__main__":
-    for name, (jobs, releases) in SCENES.items():
-        if not (folder := Path(sys.argv[1], name)).exists():
-            record(jobs(), releases, folder)
+@cache
+def report_of(scene):
+    jobs, releases = SCENES[scene]
+    with TemporaryDirectory() as folder:
+        record(jobs(), releases, folder)
+        return cachemeter.read_report(folder, by="tenant" if scene == "25-sites" else None)

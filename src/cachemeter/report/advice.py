@@ -230,7 +230,7 @@ def about_conversation(calls: Sequence[Call]) -> str:
     )
 
 
-def with_predecessors(releases: Iterable[Release]) -> Iterator[tuple[Release, Release | None]]:
+def _with_predecessors(releases: Iterable[Release]) -> Iterator[tuple[Release, Release | None]]:
     """Each release, with the one of the same service that ran before it."""
     latest: dict[str | None, Release] = {}
     for release in releases:
@@ -246,6 +246,13 @@ def fall(release: Release, before: Release | None) -> float:
     return drop if drop >= SHARP_FALL else 0
 
 
+def listed_releases(report: Contents, most: int) -> list[tuple[Release, Release | None]]:
+    """The worst and the latest, oldest first. Each comes with the one before it."""
+    pairs = list(_with_predecessors(report.releases))
+    worst = max(range(len(pairs)), key=lambda index: (fall(*pairs[index]), index), default=0)
+    return pairs[-most:] if worst >= len(pairs) - most else [pairs[worst], *pairs[1 - most :]]
+
+
 def release_name(report: Contents, release: Release) -> str:
     has_several_services = any(each.service != release.service for each in report.releases)
     return f"{release.service} {release.release}" if has_several_services and release.service else release.release
@@ -253,7 +260,7 @@ def release_name(report: Contents, release: Release) -> str:
 
 def worst_release(report: Contents) -> str:
     """It is empty unless the hit rate fell sharply with one."""
-    release, before = max(with_predecessors(report.releases), key=lambda pair: fall(*pair), default=(None, None))
+    release, before = max(_with_predecessors(report.releases), key=lambda pair: fall(*pair), default=(None, None))
     if not (release and before and fall(release, before)):
         return ""
     return (

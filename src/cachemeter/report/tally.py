@@ -16,6 +16,8 @@ from .timeline import Buckets, Timeline
 MAX_GROUPS = 2_000
 MAX_FAULTS = 2 * MAX_GROUPS
 MAX_ROWS = 1_000
+# Results wait to be charted, so that a short turn whose report is never asked for pays nothing for it.
+_MOST_WAITING = 32
 
 Number = TypeVar("Number", int, float)
 
@@ -236,6 +238,7 @@ class Ledger:
         self._first_time: float | None = None
         self._not_counted: Counter[str] = Counter()
         self._timeline, self._samples = Timeline(), Samples()
+        self._waiting: list[tuple[Line, Result]] = []
 
     def add(self, line: Line, result: Result) -> None:
         """`line` is the result's."""
@@ -251,13 +254,21 @@ class Ledger:
             earlier = self._faults.get(group)
             first = earlier.first if earlier else (line.time, result.request.worker.release)
             self._faults[group] = FaultSums(share.plus(earlier.share if earlier else None), fault, line, first)
-        self._timeline.add(result, None if line.group.loss_reason else line.amounts.lost_usd)
-        self._samples.add(result)
+        self._waiting.append((line, result))
+        if len(self._waiting) >= _MOST_WAITING:
+            self._chart_waiting()
+
+    def _chart_waiting(self) -> None:
+        while self._waiting:
+            line, result = self._waiting.pop(0)
+            self._timeline.add(result, None if line.group.loss_reason else line.amounts.lost_usd)
+            self._samples.add(result)
 
     def note_not_counted(self, reason: str) -> None:
         self._not_counted[reason] += 1
 
     def snapshot(self) -> Snapshot:
+        self._chart_waiting()
         not_counted = tuple(self._not_counted.most_common())
         return Snapshot(
             self._tally.totals(), list(self._lines), list(self._faults.items()), self._first_time, not_counted,

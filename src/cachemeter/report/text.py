@@ -118,13 +118,13 @@ def _over_time(report: Contents) -> Iterator[str]:
 def _releases(report: Contents) -> Iterator[str]:
     if len(report.releases) < 2:
         return
-    yield "Releases" if len(report.releases) <= _LISTED else f"The latest {_LISTED} releases"
+    yield "Releases" if len(report.releases) <= _LISTED else f"Releases ({_LISTED} of {len(report.releases):,})"
     rows = [
         (
             advice.release_name(report, each), words.minute(each.first_seen), f"{each.calls:,}", words.hit_rate(each),
             short(each.spent_usd_per_call, dollars),
         )
-        for each in report.releases[-_LISTED:]
+        for each, _ in advice.listed_releases(report, _LISTED)
     ]  # fmt: skip
     yield from table([("release", "first seen (UTC)", "calls", "hit rate", "per call"), *rows])
     yield from wrap(advice.worst_release(report), "  ")

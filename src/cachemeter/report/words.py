@@ -21,7 +21,7 @@ Calls = Summary | SiteSummary | Period | Row
 """The figures of some set of calls."""
 
 NO_CALLS = "no LLM calls were seen, so the hit rate is unknown"
-_UNITS = (("week", 7 * 86_400), ("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1), ("millisecond", 0.001))
+_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1), ("millisecond", 0.001))
 _EVERY_CALL = re.compile(r"(\S+) of \1 calls")
 _HARMLESS_SHOWN = 3
 OTHER_WORKERS = (

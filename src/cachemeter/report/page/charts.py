@@ -21,7 +21,8 @@ _TICK_SECONDS = (
 )
 _FEWEST_SLOTS = 12  # so that two bars do not fill a chart
 _LEAST_LABEL = 4  # percent of the width
-_MOST_FLAGS = 60
+_FEW_RELEASES = 12  # Past this many, full lines would hide the chart.
+_MOST_FLAGS = 300
 
 
 class Span(NamedTuple):
@@ -111,6 +112,7 @@ class Flag(NamedTuple):
     """It starts at the release's first call, and has the room up to the next."""
     is_deploy: bool
     is_bad: bool
+    is_short: bool
 
 
 class TimeChart(NamedTuple):
@@ -158,14 +160,18 @@ def _ticks(start: float, seconds: float) -> Iterator[Span]:
             yield Span(_tick_label(round(time, 3), step), place, 0)
 
 
-def _flags(report: Contents, start: float, seconds: float) -> Iterator[Flag]:
-    """Of the latest releases. One that was running from the start is named, and not marked."""
-    pairs = list(advice.with_predecessors(report.releases))[-_MOST_FLAGS:]
-    places = [percent_of(release.first_seen - start, seconds) for release, _ in pairs]
-    for (release, before), place, next_place in zip(pairs, places, [*places[1:], 100], strict=False):
+def _flags(report: Contents, start: float, seconds: float) -> list[Flag]:
+    """A release that was running from the start is named, and not marked. Among many, only bad ones are named."""
+    is_crowded, flags, room_ends = len(report.releases) > _FEW_RELEASES, [], 100.0
+    for release, before in reversed(advice.listed_releases(report, _MOST_FLAGS)):
+        place, is_bad = percent_of(release.first_seen - start, seconds), bool(advice.fall(release, before))
+        room = round(room_ends - place, 2) if is_bad or not is_crowded else 0
+        room_ends = place if room else room_ends
         is_deploy = before is not None or release.first_seen >= report.periods[1].start
-        label = Span(advice.release_name(report, release), place, round(next_place - place, 2))
-        yield Flag(label, is_deploy, bool(advice.fall(release, before)))
+        flags.append(
+            Flag(Span(advice.release_name(report, release), place, room), is_deploy, is_bad, is_crowded and not is_bad)
+        )
+    return flags[::-1]
 
 
 def time_chart(report: Contents) -> TimeChart:
@@ -181,4 +187,4 @@ def time_chart(report: Contents) -> TimeChart:
             slot = Span("", round(middle - bar / 2, 2), round(bar, 2))
             spend = [span for span in _stacked(_spend(period), top) if span.size]
             columns.append(Column(period, slot, round(middle, 2), spend, _rate(period)))
-    return TimeChart(columns, top, _line(columns), list(_ticks(start, seconds)), list(_flags(report, start, seconds)))
+    return TimeChart(columns, top, _line(columns), list(_ticks(start, seconds)), _flags(report, start, seconds))
