@@ -8,6 +8,7 @@ import pytest
 import cachemeter
 from cachemeter import Known, Unknown
 from cachemeter.model.forecast import Forecast
+from tests.logs import support as logs
 from tests.losses import App, lines, marked, user
 from tests.support import GPT, HELLO, completion, replying
 from tests.test_report_bounds import texts
@@ -94,6 +95,13 @@ def test_the_long_lifetime_comes_before_pings_that_save_no_more(telemetry, clock
     report = telemetry.recorder.report()
     assert [each.kind for each in with_forecasts(report, "slow", keep_alive=1.1).actions] == ["expired"]
     assert [each.kind for each in with_forecasts(report, "slow", apply_long=0.9).actions] == ["apply-long"]
+
+
+def test_a_log_without_prompts_says_what_to_switch_on(tmp_path):
+    entries = [logs.plain_entry(call, request=None) for call in logs.chat()]
+    for text in texts(cachemeter.read_report(logs.save(tmp_path / "log.jsonl", entries))):
+        assert "There is no advice yet" in text and "4 calls of 4 came with no usable prompt" in text
+        assert "From plain-log: 4 calls, 0 with a prompt" in text and "Write each call's request in its line." in text
 
 
 def test_only_a_live_report_says_how_to_get_forecasts(unmarked):

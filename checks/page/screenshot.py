@@ -1,4 +1,4 @@
-"""Photographs the page of a simulated bad deploy, down to its first site, into the PNG file named."""
+"""Photographs the page of a simulated bad deploy, into the folder named: its top, and its first site."""
 
 import sys
 
@@ -12,6 +12,7 @@ html = render(report_of("bad-deploy"), SIMULATED)
 with browser_page("about:blank") as page:
     page.set_viewport_size({"width": 1040, "height": 800})
     page.set_content(html)
-    site = page.locator(".site").first.bounding_box()
-    clip = {"x": 0, "y": 0, "width": 1040, "height": site["y"] + site["height"] + 16}
-    page.screenshot(path=sys.argv[1], full_page=True, clip=clip)
+    chart = page.locator("#time figure").bounding_box()
+    top = {"x": 0, "y": 0, "width": 1040, "height": chart["y"] + chart["height"] + 14}
+    page.screenshot(path=f"{sys.argv[1]}/report.png", full_page=True, clip=top)
+    page.locator(".site").first.screenshot(path=f"{sys.argv[1]}/report-site.png")

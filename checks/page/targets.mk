@@ -7,7 +7,7 @@ check-page: $(PAGE)/venv/.installed
 	$(PAGE)/venv/bin/pytest -q checks/page
 
 page-screenshot: $(PAGE)/venv/.installed
-	$(PAGE)/venv/bin/python -m checks.page.screenshot docs/images/report.png
+	$(PAGE)/venv/bin/python -m checks.page.screenshot docs/images
 
 $(PAGE)/venv/.installed: pyproject.toml
 	$(PYTHON) -m venv $(PAGE)/venv

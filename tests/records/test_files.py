@@ -165,7 +165,7 @@ def test_no_damage_to_a_value_breaks_a_report(recorded):
         report = read_report(path)
         assert report.total_calls == 6 or report.skipped
         json.loads(report.to_json(), parse_constant=pytest.fail)
-        assert str(report)
+        assert str(report) and report.to_html()
 
 
 def test_files_rotate_and_the_oldest_go(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from . import words
 from .actions import Action, Saving
 from .contents import Contents
 from .faults import MissSummary
-from .figures import rank
+from .figures import REAL_SHARE, rank
 from .periods import Release
 from .pictures import Call, Prompt
 from .samples import MAX_STEPS
@@ -68,7 +68,7 @@ _UNCHANGED = (
     *(causes.NOT_MARKED, causes.BELOW_MINIMUM, causes.EXPIRED, causes.LOOKBACK_EXCEEDED, causes.CONCURRENT_WRITE),
     *(causes.MARKERS_DROPPED, causes.MODEL_CHANGED, causes.ACCOUNT_CHANGED, causes.UNEXPLAINED),
 )
-NO_FORECASTS = (
+_NO_FORECASTS = (
     "To forecast what other cache settings would save, use `cachemeter run`, or set CACHEMETER_RECORD=DIR and run "
     "`cachemeter report DIR`."
 )
@@ -115,8 +115,20 @@ def verdict(report: Contents) -> str:
 
 def no_actions(report: Contents) -> str:
     if not report.lost_usd.is_known:
-        return f"There is no advice yet, since the loss is unknown: {words.basis(report.lost_usd).rstrip('.')}."
+        return f"There is no advice yet, since the loss is {report.lost_usd.describe()}."
     return f"Nothing to fix was found. Checked for misses: {words.diagnosed(report)}."
+
+
+def hints(report: Contents) -> Iterator[str]:
+    """What would give more advice."""
+    if not report.is_recorded:
+        yield _NO_FORECASTS
+    unseen = sum(source.calls - source.calls_with_prompt for source in report.sources)
+    if unseen >= REAL_SHARE * report.total_calls:
+        yield (
+            f"{counted(unseen)} of {report.total_calls:,} came with no usable prompt, so their misses cannot be found. "
+            "What to switch on is listed below, with each source."
+        )
 
 
 def saved(saving: Action | Saving) -> str:

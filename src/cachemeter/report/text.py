@@ -14,6 +14,7 @@ from .breakdown import SITE
 from .contents import Contents
 from .figures import rank
 from .periods import shows_a_trend
+from .sources import Source
 from .words import counted, dollars, short
 
 WIDTH = 80
@@ -96,8 +97,8 @@ def _actions(report: Contents) -> Iterator[str]:
         kinds = ", ".join(dict.fromkeys(action.kind for action in others))
         yield from wrap(f"And {advice.more_actions(others)} ({kinds}): see --html or --json.", "  ")
     yield from wrap(advice.pace(report) if report.actions else advice.no_actions(report), "  ")
-    if not report.is_recorded:
-        yield from wrap(advice.NO_FORECASTS, "  ")
+    for hint in advice.hints(report):
+        yield from wrap(hint, "  ")
 
 
 def _over_time(report: Contents) -> Iterator[str]:
@@ -177,6 +178,15 @@ def _forecasts(report: Contents) -> Iterator[str]:
 def _listed(title: str, pairs: Sequence[tuple[str, str]]) -> Iterator[str]:
     if pairs:
         yield title
+    yield from _pairs(pairs)
+
+
+def _source(source: Source) -> Iterator[str]:
+    yield from wrap(words.source_title(source))
+    yield from _pairs(words.gaps(source))
+
+
+def _pairs(pairs: Sequence[tuple[str, str]]) -> Iterator[str]:
     for how_many, why in pairs:
         first, *others = wrap(f"{how_many}: {why}", "    ")
         yield from (first[2:], *others)
@@ -191,6 +201,7 @@ def _undiagnosed(report: Contents) -> Iterator[str]:
 def render(report: Contents) -> str:
     sections = (
         *(section(report) for section in (_totals, _breakdown, _actions, _over_time, _releases, _sites, _forecasts)),
+        *(_source(source) for source in report.sources),
         _listed("Not measured or not priced", words.unmeasured(report)),
         _undiagnosed(report),
         _listed("Not counted", words.not_counted(report)),

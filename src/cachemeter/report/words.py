@@ -339,15 +339,17 @@ def left_out(skipped: Skipped) -> str:
     return f"Left out: {counted(skipped.count, noun)} {why}. See {', '.join(skipped.places)}"
 
 
-def of_source(source: Source) -> Iterator[str]:
-    yield f"From {source.name}: {counted(source.calls)}, {source.calls_with_prompt:,} with a prompt to diagnose."
-    for gap in source.gaps:
-        yield f"{counted(gap.calls)} from {source.name}: {reasons.SENTENCES[gap.reason]} {gap.advice or ''}".strip()
+def source_title(source: Source) -> str:
+    return f"From {source.name}: {counted(source.calls)}, {source.calls_with_prompt:,} with a prompt to diagnose"
+
+
+def gaps(source: Source) -> list[tuple[str, str]]:
+    """How many calls lacked something, and what to switch on."""
+    return [(counted(gap.calls), f"{reasons.SENTENCES[gap.reason]} {gap.advice or ''}".strip()) for gap in source.gaps]
 
 
 def notes(report: Summary) -> list[str]:
     lines = [f"Declared but never found in a request: {name}" for name in report.injections_never_found]
-    lines += (line for source in report.sources for line in of_source(source))
     lines += map(left_out, report.skipped)
     if report.histories > 1:
         lines.append(

@@ -145,7 +145,7 @@ def _line(columns: list[Column]) -> str:
 def _tick_label(time: float, step: float) -> str:
     moment = words.utc(time)
     if step < 1:
-        return f"{moment:%M:%S.%f}"[:-4]
+        return f"{moment:%H:%M:%S.%f}"[:-4]
     if step > _TICK_SECONDS[-1]:
         return f"{moment:%b %Y}"
     return f"{moment:%b} {moment.day}" if time % DAY == 0 else f"{moment:%H:%M{':%S' if step < 60 else ''}}"
