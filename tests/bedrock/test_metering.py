@@ -91,6 +91,20 @@ def test_invoke_stream_counts_from_events_or_invocation_metrics(telemetry, serve
     assert counts(telemetry.only_call) == expected
 
 
+@pytest.mark.parametrize(
+    ("events", "expected"),
+    [
+        ([{"prompt_token_count": 7, "generation_token_count": 1}, {METRICS: {"outputTokenCount": 9}}], 9),
+        ([{"prompt_token_count": 7, "generation_token_count": 1}], None),
+        ([{"metadata": {"usage": {"inputTokens": 7}}}, {METRICS: {"outputTokenCount": 9}}], 9),
+    ],
+)
+def test_an_invoke_streams_output_is_its_final_count(telemetry, server, bedrock, events, expected):
+    server.answer(invoke_stream_reply(*events))
+    list(bedrock.invoke_model_with_response_stream(modelId=LLAMA, body="{}")["body"])
+    assert telemetry.only_call.get("tokens.output") == expected
+
+
 def test_reads_in_invocation_metrics_get_the_cached_price(telemetry, server, bedrock):
     metrics = {"inputTokenCount": 10, "cacheReadInputTokenCount": 9000, "cacheWriteInputTokenCount": 0}
     server.answer(invoke_stream_reply(*message_events({"input_tokens": 10}), {METRICS: metrics}))

@@ -51,6 +51,10 @@ def _models_own(usage: Json) -> Usage:
     return openai_usage.read_usage(usage) if _is_inclusive(usage) else ANTHROPIC.read_usage(usage)
 
 
+def _output_count(metrics: Json) -> int | None:
+    return count_usage(None, None, inclusive=True, output=metrics.get("outputTokenCount")).output
+
+
 def _is_inclusive(usage: Json) -> bool:
     return "prompt_tokens" in usage or "input_tokens_details" in usage
 
@@ -77,7 +81,7 @@ class InvokeWire(WrappedWire):
         # A model can leave its cache counts out, or at zero, where Bedrock's have them.
         has_more = (own.read is None and read is not None) or ((read or write) and not (own.read or own.write))
         if own.input is not None and not has_more:
-            return own
+            return own if own.output is not None else own._replace(output=_output_count(metrics))
         inclusive = _is_inclusive(usage) and own.input is not None
         return count_usage(
             own.input if inclusive else metrics.get("inputTokenCount"),
