@@ -89,6 +89,8 @@ def assert_headlines_equal(view, reports):
         "Failed calls": failed,
         "Saved by the cache": total(reports, "saved_usd"),
         "Unpriced calls": calls - total(reports, "priced_calls"),
+        "Spent on output": total(reports, "output_usd"),
+        "Output tokens": total(reports, "output_tokens"),
     }
     assert {title: view.value(title) for title in expected} == pytest.approx(expected)
     _assert_ranges_equal(view, reports, expected["Hit rate, at least"])
