@@ -164,6 +164,7 @@ def test_own_prices_with_no_output_rate_are_unknown_and_never_the_lists(telemetr
     report = telemetry.recorder.report()
     assert report.output_usd == cachemeter.Known(pytest.approx(0.004), "1 of 2 calls")
     assert report.total_is_lower_bound and not report.total_usd_upper_bound.is_known
+    assert all("the output of 1 call: no-output-rate" in shown for shown in (str(report), report.to_html()))
 
 
 def test_a_model_with_no_cache_still_has_output(telemetry):

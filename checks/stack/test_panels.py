@@ -159,7 +159,7 @@ def test_a_call_with_no_input_count_leaves_no_lower_bound(url, run):
     assert_headlines_equal(View(url, service="unbounded"), reports)
 
 
-def test_only_unmeasured_traffic_has_no_rate_and_no_dollars(url, run):
+def test_only_unmeasured_traffic_has_no_rate_and_no_input_dollars(url, run):
     reports = reports_of(run("no_cache_counts", "no_usage", "failing", service="blind"))
     view = View(url, service="blind")
     assert_headlines_equal(view, reports)
@@ -167,7 +167,7 @@ def test_only_unmeasured_traffic_has_no_rate_and_no_dollars(url, run):
     claims = [each for each in TARGETS if unit_of(*each) in ("percentunit", "currencyUSD")]
     shown = Counter(target["legendFormat"].lower() for panel, target in claims if view.series(panel, target))
     assert len(claims) > 20
-    assert shown.keys() == {"coverage"}  # which is a measured 0%
+    assert shown.keys() == {"coverage", "spent on output"}  # a measured 0%, and output needs no cache counts
 
 
 def test_no_traffic_has_no_value_at_all(url, script):

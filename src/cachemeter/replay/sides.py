@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ..model.labels import printable
 from ..model.result import Result
-from ..report.breakdown import HOW_TO_NAME_A_RELEASE
 from ..report.comparison.sides import Side, SideTally
 from . import baseline
 from .errors import RecordError
@@ -16,6 +15,7 @@ from .merge import events_in
 from .results import replay
 from .times import When, is_day, period_of
 
+_A_RELEASE = "OTEL_RESOURCE_ATTRIBUTES=service.version=1.4.0"
 _RELEASES_LISTED = 20  # the latest, which are the ones that people compare
 
 Period = str | date | tuple[When | None, When | None]
@@ -52,7 +52,7 @@ class SideReader:
 
     def _which_releases(self) -> str:
         latest = ", ".join(list(self._releases)[-_RELEASES_LISTED:])
-        return f"the records have {latest}" if latest else f"the records have no release: set {HOW_TO_NAME_A_RELEASE}"
+        return f"the records have {latest}" if latest else f"the records have no release: set {_A_RELEASE}"
 
     def whole(self, *paths: Path) -> Side:
         tally = SideTally(printable(", ".join(map(str, paths))))

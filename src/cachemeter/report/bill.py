@@ -19,10 +19,20 @@ def _sum(totals: Totals, keep: Callable[[Group], bool], value: Callable[[Amounts
     if kept := [amounts for group, amounts in totals if keep(group)]:
         evidence = f"{figures.count(totals, keep):,} of {figures.count(totals, lambda _: True):,} calls"
         return Known(sum(map(value, kept)), evidence)
+    return figures.unknown(_why_unpriced(totals)) if totals else Unknown("no calls were metered")
+
+
+def _why_unpriced(totals: Totals) -> Counter[str]:
     why: Counter[str] = Counter()
     for group, amounts in totals:
-        why[str(group.output_reason)] += amounts.calls
-    return figures.unknown(why) if why else Unknown("no calls were metered")
+        if group.output_reason:
+            why[group.output_reason] += amounts.calls
+    return why
+
+
+def output_reasons(totals: Totals) -> tuple[tuple[str, int], ...]:
+    own = [(group, amounts) for group, amounts in totals if group.output_reason != group.cost_reason]
+    return tuple(_why_unpriced(own).most_common())
 
 
 def output(totals: Totals) -> dict[str, Claim[Any]]:

@@ -17,7 +17,6 @@ from .tally import Amounts, Group, Line
 
 SITE, MODEL, RELEASE, DAY = DIMENSIONS = "site", "model", "release", "day"
 NO_VALUE, FOLDED = "(none)", "(others)"
-HOW_TO_NAME_A_RELEASE = "OTEL_RESOURCE_ATTRIBUTES=service.version=1.4.0"
 LISTED = 20  # what a terminal shows without scrolling
 MAX_NAMES = 50_000  # at about a kilobyte each, a twentieth of what a report may use
 _FOLDED_SLOTS = 1 << 21  # 16 MB. A million folded names leave more than half of them empty.

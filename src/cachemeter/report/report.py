@@ -41,7 +41,7 @@ class Report(Contents):
         return render(self)
 
     def to_dict(self) -> dict[str, Any]:
-        by_code = {"reasons": dict(self.reasons), "not_counted": dict(self.not_counted)}
+        by_code = {name: dict(getattr(self, name)) for name in ("reasons", "output_reasons", "not_counted")}
         names = [each.name for each in fields(self) if each.name not in _NOT_IN_JSON]
         return {name: plain(getattr(self, name)) for name in (*names, "actions")} | by_code
 

@@ -134,6 +134,8 @@ class Summary:
     total_usd_upper_bound: Claim[float]
     total_is_lower_bound: bool
     """The input or the output of some calls is not in `total_usd`."""
+    output_reasons: tuple[tuple[str, int], ...]
+    """Why calls' output was not priced, where that is not already their reason in `reasons`."""
     is_recorded: bool = field(compare=False, kw_only=True)
     """It was read from records, so it need not suggest them. Reports of the same calls are equal either way."""
     sources: tuple[Source, ...] = field(default=(), compare=False, kw_only=True)
@@ -214,6 +216,7 @@ def summarise(
         lost_usd_per_day=per_day(basics["lost_usd"]),
         window_seconds=window,
         reasons=tuple(why.most_common()),
+        output_reasons=bill.output_reasons(totals),
         not_counted=not_counted,
         sites=tuple(sorted(sites, key=lambda site: (figures.rank(site.lost_usd), site.calls), reverse=True)),
         misses=tuple(misses),

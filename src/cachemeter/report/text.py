@@ -135,7 +135,10 @@ def _breakdown(report: Contents) -> Iterator[str]:
     if report.by and report.by.rows:
         yield from wrap(words.breakdown_title(report.by))
         columns = "", "calls", "hit rate", "spent", "lost", "with output"
-        yield from table([columns, *map(words.row_cells, words.listed_rows(report.by))])
+        rows = [columns, *map(words.row_cells, words.listed_rows(report.by))]
+        if max(map(cell_len, table(rows))) > WIDTH:  # Ranges are wide, and the whole bill's includes the input's.
+            rows = [(name, calls, rate, lost, total) for name, calls, rate, _, lost, total in rows]
+        yield from table(rows)
 
 
 def _sites(report: Contents) -> Iterator[str]:

@@ -233,7 +233,8 @@ def partial(report: Summary) -> str:
 
 def unmeasured(report: Summary) -> list[tuple[str, str]]:
     """How many calls were not measured or not priced, and why."""
-    return [(counted(calls), reasons.explain(code)) for code, calls in report.reasons]
+    of_output = [(f"the output of {counted(calls)}", reasons.explain(code)) for code, calls in report.output_reasons]
+    return [(counted(calls), reasons.explain(code)) for code, calls in report.reasons] + of_output
 
 
 def undiagnosed(report: Summary) -> list[tuple[str, str]]:
@@ -260,15 +261,23 @@ def about_site(site: SiteSummary) -> str:
 
 
 def breakdown_title(by: Breakdown) -> str:
-    return f"The bill by {by.dimension}{f' ({by.time_zone})' if by.time_zone else ''}"
+    return f"The bill by {by.dimension}{f', in the time zone {by.time_zone}' if by.time_zone else ''}"
 
 
 def listed_rows(by: Breakdown) -> tuple[Row, ...]:
     return (*by.rows[:LISTED], by.unlisted) if by.unlisted else by.rows
 
 
+def _total_or_range(row: Row) -> str:
+    """Rows are ranked by the upper end, so that is shown where it is known."""
+    if row.is_partial or not (row.total_is_lower_bound and row.total_usd_upper_bound.is_known):
+        return total(row)
+    low, high = short(row.total_usd, dollars), short(row.total_usd_upper_bound, dollars)
+    return f"{low} to {high}" if row.total_usd.is_known else f"up to {high}"
+
+
 def row_cells(row: Row) -> tuple[str, ...]:
-    return row.name, f"{row.calls:,}", hit_rate(row), spent(row), lost_cell(row), total(row)
+    return row.name, f"{row.calls:,}", hit_rate(row), spent(row), lost_cell(row), _total_or_range(row)
 
 
 def period_cells(period: Period) -> tuple[str, ...]:
