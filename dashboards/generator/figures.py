@@ -6,7 +6,7 @@ from cachemeter.model.measurement import KNOWN, NOT_APPLICABLE
 from cachemeter.model.reasons import CALL_FAILED
 from cachemeter.otel import metrics
 from cachemeter.report.figures import REAL_SHARE
-from cachemeter.report.summary import DAILY_AFTER_CALLS, DAILY_AFTER_SECONDS
+from cachemeter.report.pace import DAILY_AFTER_SECONDS, FEWEST_CALLS
 
 LONGEST_SILENCE = "3d"
 """A process that was not heard from for this long before a window is taken for a new one."""
@@ -201,7 +201,7 @@ class Figures:
 
     def lost_per_day(self, seconds: str) -> str:
         """`seconds` is the window's length. Like the report, it takes no pace from a few calls or minutes."""
-        enough = f"{replace(self, by=()).measured_calls()} >= {DAILY_AFTER_CALLS}"
+        enough = f"{replace(self, by=()).measured_calls()} >= {FEWEST_CALLS}"
         long_enough = f"vector({seconds}) >= {DAILY_AFTER_SECONDS}"
         return f"({self.lost()} * 86400 / {seconds} and on () {enough} and on () {long_enough})"
 
