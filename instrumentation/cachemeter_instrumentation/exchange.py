@@ -23,6 +23,7 @@ class Exchange:
 
     call: Call
     status = staticmethod(status_of)
+    is_draft = False
 
     def __init__(
         self, wire: Wire, url: str, model: object, body: Json, *, account: object = None, provider: str | None = None
@@ -32,10 +33,14 @@ class Exchange:
 
     def begin(self) -> bool:
         """Whether a call has begun. From here on, the caller must see to its end."""
-        call = Call.begin(*self._request, account=self._account, provider=self._provider)
+        call = Call.begin(*self._request, account=self._account, provider=self._provider, is_draft=self.is_draft)
         if call:
             self.call = call
         return call is not None
+
+    def goes_where(self, other: "Exchange") -> bool:
+        """Whether the two have one wire, URL, model and account."""
+        return (self._request[:3], self._account) == (other._request[:3], other._account)
 
     def with_body(self, body: Json, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
         """The arguments that send `body` in place of the caller's. A wire that takes no markers sends the caller's."""

@@ -4,6 +4,8 @@ import inspect
 import logging
 import os
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 
 from .model.labels import printable
@@ -41,3 +43,12 @@ def report_fault(stage: str, error: BaseException) -> None:
     frames = traceback.extract_tb(error.__traceback__)
     where = f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
     say_once(f"{type(error).__name__}{where} while {stage}; the call is not affected")
+
+
+@contextmanager
+def guarded(stage: str) -> Iterator[None]:
+    """For steps off a call's usual path, since it is slower than a `try`."""
+    try:
+        yield
+    except Exception as error:
+        report_fault(stage, error)

@@ -1,6 +1,7 @@
 """LiteLLM's routes besides `completion` and `responses`, and its response cache."""
 
 import asyncio
+import copy
 import gc
 
 import pytest
@@ -155,3 +156,44 @@ def test_routes_that_are_not_metered_are_listed(litellm, telemetry, server):
     litellm.create_batch(**batch, api_key="dummy", api_base=server.url)
     report = telemetry.recorder.report()
     assert (report.total_calls, dict(report.not_counted)) == (0, {"passthrough": 2, "other-route": 1, "batch": 1})
+
+
+def unmarked(server, question="Hello", **more):
+    return messages(server, system=prose("system", 12_000), messages=[{"role": "user", "content": question}], **more)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_messages_get_markers_and_the_callers_own_objects_do_not(litellm, telemetry, server, stream):
+    telemetry.instrument(caching="apply")
+    requests = [unmarked(server, f"Question {number}", stream=stream) for number in range(2)]
+    as_given = copy.deepcopy(requests)
+
+    async def main():
+        for each in requests:
+            await read(await litellm.anthropic.messages.acreate(**each))
+
+    run(litellm, main)
+    assert requests == as_given
+    assert telemetry.calls[1]["tokens.read"] == server.provider.ledger[1].read > 2900
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("at_fault", ["markers", "caller"])
+def test_refused_messages_are_sent_again_as_written(litellm, telemetry, server, stream, at_fault):
+    refusal = json_reply({"type": "error", "error": {"message": "cache_control: Extra inputs are not permitted"}}, 400)
+    refused = b"cache_control" if at_fault == "markers" else b"Hello"
+    server.respond = lambda path, body: refusal if refused in body else server.provider.handle(path, body)
+    telemetry.instrument(caching="apply")
+
+    async def ask(question):
+        await read(await litellm.anthropic.messages.acreate(**unmarked(server, question, stream=stream)))
+
+    async def main():
+        (error,) = await asyncio.gather(ask("Hello"), return_exceptions=True)
+        assert isinstance(error, litellm.BadRequestError) == (at_fault == "caller")
+        await ask("Goodbye")
+
+    run(litellm, main)
+    assert [b"cache_control" in body for _, body in server.requests] == [True, False, at_fault == "caller"]
+    first = "known" if at_fault == "markers" else "unknown"
+    assert [call["usage.state"] for call in telemetry.calls] == [first, "known"]

@@ -15,11 +15,13 @@ from typing import get_args
 from ..live.diffs import stderr_identity
 from ..live.options import (
     CACHING_VARIABLE,
+    HOLD_VARIABLE,
     RUN_CACHING_VARIABLE,
     RUN_DIFF_VARIABLE,
     RUN_KEEP_VARIABLE,
     RUN_RECORD_VARIABLE,
     Caching,
+    seconds,
 )
 from ..replay import keys
 from ..replay.errors import RecordError
@@ -37,6 +39,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] (app.py | -m module | command) [argument ...]"
     parser.allow_abbrev = False  # or an argument of the program's could be refused as ambiguous
     parser.add_argument("--caching", metavar="MODE", choices=get_args(Caching), help="observe (default), apply or off")
+    parser.add_argument(
+        "--hold-fan-out",
+        metavar="SECONDS",
+        type=seconds,
+        help="with apply, let calls wait for one that writes their prefix",
+    )
     outputs.add_arguments(parser)
     parser.add_argument("--record", metavar="DIR", help="also keep the records, for `cachemeter report`")
     parser.add_argument("--diff", action="store_true", help="print the prompt lines that changed, once for each fault")
@@ -91,6 +99,7 @@ def _environment(command: list[str], arguments: argparse.Namespace, records: Pat
         RUN_RECORD_VARIABLE: str(records),
         RUN_KEEP_VARIABLE: kept,
         RUN_CACHING_VARIABLE: caching,
+        HOLD_VARIABLE: None if arguments.hold_fan_out is None else str(arguments.hold_fan_out),
         RUN_DIFF_VARIABLE: stderr_identity() if arguments.diff else None,
         CACHING_VARIABLE: "off" if caching == "off" else None,  # the kill switch also beats the program's instrument()
         # Loaded before the program, our exit handler runs after all of its own.

@@ -46,5 +46,6 @@ Parts
 `placement`  The planners, the gate and the slots.
 `fitting`    From a plan to the markers that are sent.
 `free_cache` Whether markers may start on a host where they turn off a free cache.
+`fan_out`    What calls that leave together could read from each other, if they waited.
 `tuning`     Every threshold, with where it comes from.
 """

@@ -64,6 +64,14 @@ class Engine:
             self._fresh_plan = self._free_cache.restrain(self._fresh_plan, request.target.capability, density)
         return self._fresh_plan
 
+    def before_planning(self, request: Request, now: float) -> Visit:
+        """How a request stands with the cache, with the caller's markers alone. It changes nothing."""
+        if request.shape is None:
+            raise ValueError("only a prompt that was read can be looked up")
+        prompt, capability = self.history.compare(request, request.shape, now), request.target.capability
+        callers_own = markers_seen(request.shape, (), capability)
+        return Visit(prompt, capability, self._cache.look_up(prompt, capability), callers_own, {})
+
     def pause_markers(self, request: Request, now: float) -> None:
         """The provider refused our markers. This changes only what is planned from now on."""
         self._planner.pause(request.target, now)

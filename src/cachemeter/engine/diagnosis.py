@@ -81,6 +81,9 @@ def _together(displaced: Shortfall | None, unchanged: Shortfall | None) -> Short
         return displaced or unchanged
     if any(each.cause == causes.SETTINGS_CHANGED for each in displaced.faults):
         return displaced  # on some models a setting spoils more of the prompt than the docs say
+    gains_little = displaced.tokens - unchanged.tokens < tuning.NEGLIGIBLE_SHARE * unchanged.tokens
+    if gains_little and all(each.fix == causes.SPLIT_AND_MARK for each in displaced.faults):
+        return unchanged  # as when a stock question follows a document that was sent before
     apart = [each for each in unchanged.faults if each.cause in _APART_FROM_ANY_CHANGE]
     return displaced._replace(faults=[*displaced.faults, *apart])
 

@@ -5,10 +5,29 @@ from . import tuning
 from .shortfall import Evidence, Shortfall, writes_that_markers_add
 
 _MARK_OR_APPLY, _BRIDGE_OR_APPLY = causes.FIXES[causes.NOT_MARKED], causes.FIXES[causes.LOOKBACK_EXCEEDED]
+_WAIT_OR_HOLD = causes.FIXES[causes.CONCURRENT_WRITE]
 _MARKING = _MARK_OR_APPLY, causes.MARK_EARLIER, causes.SPLIT_AND_MARK
 
 
 def with_fixes_that_work(call: Evidence, shortfall: Shortfall) -> Shortfall:
+    shortfall = _with_markers_that_work(call, shortfall)
+    fixes = [each.fix for each in shortfall.faults]
+    return _with_a_wait_that_works(call, shortfall) if _WAIT_OR_HOLD in fixes else shortfall
+
+
+def _with_a_wait_that_works(call: Evidence, shortfall: Shortfall) -> Shortfall:
+    """Markers alone would only make each call of a fan-out pay to write, so they are no fix of their own."""
+    faults = [each for each in shortfall.faults if each.fix not in (_MARK_OR_APPLY, causes.MARK_EARLIER)]
+    if len(faults) < len(shortfall.faults):
+        fix = causes.MARK_AND_WAIT
+    elif call.capability.mode == "unknown" or call.capability.stores_on_second_use:  # Such a call is never held.
+        fix = causes.WAIT_BY_HAND
+    else:
+        fix = causes.WAIT_FOR_THE_END if call.capability.readable_at_end else _WAIT_OR_HOLD
+    return shortfall._replace(faults=[each._replace(fix=fix) if each.fix == _WAIT_OR_HOLD else each for each in faults])
+
+
+def _with_markers_that_work(call: Evidence, shortfall: Shortfall) -> Shortfall:
     if call.uses_a_free_cache:
         return _with_markers_for_a_sure_hit(call, shortfall)
     if not call.takes_markers or _apply_would_mark(call, shortfall):

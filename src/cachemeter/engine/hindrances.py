@@ -32,7 +32,7 @@ def _causes(call: Evidence, shortfall: Shortfall) -> Iterator[str]:
     prompt, witnesses = call.prompt, shortfall.witnesses
     if call.have_all_expired(witnesses):
         yield causes.EXPIRED
-    if all(earlier.number in prompt.unanswered for earlier in witnesses):
+    if _was_only_in_flight(call, shortfall):
         yield causes.CONCURRENT_WRITE
     if were_markers_dropped(call):
         yield causes.MARKERS_DROPPED
@@ -41,6 +41,17 @@ def _causes(call: Evidence, shortfall: Shortfall) -> Iterator[str]:
             yield causes.LOOKBACK_EXCEEDED
         if removal := removal_by_the_provider(call, prompt.predecessor.call, prompt.predecessor.carried_end):
             yield removal
+
+
+def _was_only_in_flight(call: Evidence, shortfall: Shortfall) -> bool:
+    """No call that had this content, and could have left it in the cache, had been answered."""
+    prompt, witnesses, end = call.prompt, shortfall.witnesses, shortfall.last_position
+    if end < prompt.known and prompt.closest:
+        key, answered = prompt.prefix_keys[end], prompt.latest_answered
+        if answered and key in answered.prefix_keys[end : end + 1] and not call.have_all_expired([answered]):
+            return False
+        witnesses = [prompt.closest, *(each for each in witnesses if key in each.prefix_keys[end : end + 1])]
+    return all(earlier.number in prompt.unanswered for earlier in witnesses)
 
 
 def were_markers_dropped(call: Evidence) -> bool:

@@ -103,6 +103,8 @@ class Comparison(NamedTuple):
     """Its head is new, and shares text with an earlier one."""
     head_anchors: Sequence[int]
     tail_anchors: Sequence[int]
+    latest_answered: Remembered | None = None
+    """Of the same origin. On a busy site, all the recent prompts can be unanswered."""
 
 
 def _prefix_keys(shape: Shape, account: int, model: str) -> list[int]:
@@ -119,6 +121,7 @@ class History:
         self._most_bytes = most_bytes
         self._prompts: OrderedDict[int, Remembered] = OrderedDict()
         self._recent: BoundedDict[Origin, tuple[int, ...]] = BoundedDict(tuning.MOST_ORIGINS)
+        self._latest_answered: BoundedDict[Origin, int] = BoundedDict(tuning.MOST_ORIGINS)
         self._last_forgotten: BoundedDict[str, float] = BoundedDict(tuning.MOST_SITES)
         self._by_prefix: dict[int, Remembered] = {}
         self._by_anchor: dict[int, Remembered] = {}
@@ -165,6 +168,7 @@ class History:
             resembles_earlier=not plainly_goes_on and self._resembles_earlier(shape, known, head_anchors),
             head_anchors=head_anchors,
             tail_anchors=anchors.of_messages(shape, shape.layout.length - tuning.TAIL_ANCHORS),
+            latest_answered=self._prompts.get(self._latest_answered.get(origin, 0)),
         )
 
     def remember(self, prompt: Comparison) -> Remembered:
@@ -192,10 +196,12 @@ class History:
 
     def note_response(self, remembered: Remembered) -> None:
         remembered.responded = True
+        self._latest_answered[remembered.origin] = remembered.number
 
     def conclude(self, prompt: Comparison, remembered: Remembered, aftermath: Aftermath) -> None:
         """The provider took the prompt, so it stands in for the one that it extends."""
-        remembered.responded, remembered.aftermath = True, aftermath
+        self.note_response(remembered)
+        remembered.aftermath = aftermath
         if prompt.closest and prompt.extends_closest and remembered.number in self._prompts:
             self._forget(prompt.closest, is_superseded=True)
 

@@ -146,6 +146,13 @@ USUAL_READ_PRICE, USUAL_WRITE_PRICE, USUAL_LONG_WRITE_PRICE = 0.1, 1.25, 2.0
 FREE_CACHE_CALLS = 50
 """So many of a site's latest unmarked calls show whether it works. One miss in 25 is then too few to start markers."""
 
+# ---- Holding a fan-out
+
+FEWEST_TOKENS_TO_WAIT_FOR = 1024
+"""A call waits only to read so many more: the commonest minimum. Less saves a fraction of a cent. By judgement."""
+MOST_OPENINGS = 4_000
+"""Long texts whose openings are known to be cached, which bounds memory. Forgetting one costs a needless wait."""
+
 # ---- Writes that expire unread
 
 ENTRIES_PER_AWAITED_WRITE = 2

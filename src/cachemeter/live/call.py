@@ -16,7 +16,7 @@ from opentelemetry import trace
 from xxhash import xxh3_64_intdigest
 
 from ..catalog.capabilities import asked_in
-from ..guard import report_fault, say_once
+from ..guard import guarded, report_fault, say_once
 from ..model import reasons
 from ..model.measurement import NOT_APPLICABLE, UNKNOWN, unmeasured
 from ..model.record import Moment, Outcome, Request
@@ -25,14 +25,15 @@ from ..model.tags import Tags
 from ..otel import attributes, names, other_spans
 from ..otel.spans import CallSpans
 from ..wires.base import Wire
-from ..wires.prompt import Json, UnreadablePrompt, encode
+from ..wires.prompt import Json, encode
 from ..wires.responses import Responses
 from . import marking, runtime, stopping
 from .concluding import conclude
+from .departure import Departure
 from .feed import Sent
+from .holding import Hold
 from .lock import STATE
 from .measuring import measure_reading
-from .options import caching_mode
 from .rejection import may_refuse_markers
 from .tagging import with_conversation
 from .turns import Iteration, open_turns, tags_of
@@ -56,6 +57,9 @@ class Call:
 
     finished = False
     _marked: marking.Marked | None = None
+    _departure: Departure | None = None
+    """Until the call is planned, which a hold puts off."""
+    _hold: Hold | None = None
     _sent: Sent | None = None
     _started: Moment | None = None
     _is_resent = _markers_rejected = False
@@ -63,15 +67,27 @@ class Call:
 
     @staticmethod
     def begin(
-        wire: Wire, url: str, model: object, body: Json, *, account: object = None, provider: str | None = None
+        wire: Wire,
+        url: str,
+        model: object,
+        body: Json,
+        *,
+        account: object = None,
+        provider: str | None = None,
+        is_draft: bool = False,
     ) -> "Call | None":
-        """`None` when there is nothing to meter with. `account` tells apart keys that do not share a cache."""
+        """`None` when there is nothing to meter with. `account` tells apart keys that do not share a cache.
+
+        With `is_draft`, the body is not final, and the patch must go on to `depart` or `discard`.
+        """
         state = runtime.current
         if state is None:
             return None
         call = Call(state, wire, body)
         try:
             call._start(url, model if isinstance(model, str) else "unknown", account, provider)
+            if not (is_draft or call._hold):
+                call._depart()
         except BaseException as error:
             call.finish(error)
             if not isinstance(error, Exception):
@@ -102,13 +118,32 @@ class Call:
             location=location,
             tags=tags,
         )
-        marked = self._marked = self._mark(request, iteration)
+        is_nested = (outer := self._surroundings[0]) is not None and not outer.finished
+        departure = self._departure = Departure(state, self._wire, request, iteration, is_nested=is_nested)
+        departure.read(self._body, self._time)
+        self._hold = departure.hold
+
+    def depart(self, body: Json | None = None, *, is_abandoned: bool = False) -> None:
+        """Plan a call that was held, and tell the engine that it is sent. `body` is its final form, if that is new."""
+        with guarded("starting a call"):
+            self._depart(body, is_abandoned)
+
+    def _depart(self, body: Json | None = None, is_abandoned: bool = False) -> None:
+        departure, self._departure, state = self._departure, None, self._state
+        if departure is None:
+            return
+        if body is not None:
+            self._body = body
+            departure.read(body, self._time)
+        if self._hold or body is not None:
+            self._time = time.time()
+        marked = self._marked = departure.unread(reasons.CALL_FAILED) if is_abandoned else departure.mark(self._time)
         try:
-            self._sent = state.feed.sent(marked.request, self._time, marked.plan)
+            self._sent = departure.send(marked, self._time)
         except Exception as error:
             report_fault("remembering a prompt", error)
-            marked = self._marked = marking.unread(request, marked.decision.gate.mode, reasons.INTERNAL_ERROR)
-            self._sent = state.feed.sent(marked.request, self._time)
+            marked = self._marked = departure.unread(reasons.INTERNAL_ERROR)
+            self._sent = departure.send(marked, self._time)
         try:
             tracer, is_applications = state.providers.tracer()
             self._spans.start(
@@ -119,6 +154,7 @@ class Call:
                 marked.placement,
                 covered=bool(self._covering_spans),
                 private=not is_applications,
+                start_time=self._hold.began_ns if self._hold else None,
             )
         except Exception as error:
             report_fault("starting spans", error)
@@ -137,24 +173,31 @@ class Call:
             report_fault("finding a call's site", error)
             return "unknown", None, tags_of(self._turns)
 
-    def _mark(self, request: Request, iteration: Iteration | None) -> marking.Marked:
-        mode = caching_mode(self._state.options.caching, iteration and iteration.caching)
-        if STATE.held_here():  # A signal handler or a finalizer makes this call in the middle of another's step.
-            return marking.unread(request, mode, reasons.ORDER_UNKNOWN)
-        try:
-            steps = marking.Marking(self._state, self._wire, request, mode, iteration, self._time)
-            read = steps.read(self._body)
-            return read if isinstance(read, marking.Marked) else steps.mark(read, self._time)
-        except UnreadablePrompt as unreadable:
-            return marking.unread(request, mode, unreadable.args[0])
-        except Exception as error:
-            report_fault("planning markers", error)
-            return marking.unread(request, mode, reasons.INTERNAL_ERROR)
+    def _wait(self, hold: Hold) -> None:
+        with guarded("holding a call"):
+            hold.wait()
+        self.depart()
+
+    async def wait_async(self) -> None:
+        if self._hold:
+            with guarded("holding a call"):
+                await self._hold.wait_async()
+
+    def discard(self) -> None:
+        """For a draft that turns out to send nothing."""
+        self._departure = None
+        self.finish()
+
+    @property
+    def marked_body(self) -> Json | None:
+        return self._marked.body if self._marked else None
 
     def send(self, attempt: Callable[[Json | None], T], status: Status = status_of) -> T:
         """`attempt(body)` sends the request with `body`, or as the caller wrote it when given `None`."""
         try:
             try:
+                if self._hold:
+                    self._wait(self._hold)
                 self._enter()
                 if self._marked and self._marked.body is not None:
                     try:
@@ -174,6 +217,9 @@ class Call:
     async def send_async(self, attempt: Callable[[Json | None], Awaitable[T]], status: Status = status_of) -> T:
         try:
             try:
+                if self._hold:
+                    await self.wait_async()
+                    self.depart()
                 self._enter()
                 if self._marked and self._marked.body is not None:
                     try:
@@ -236,6 +282,8 @@ class Call:
         try:
             if self._sent and not self._started:
                 self._started = self._state.feed.started(self._sent, time.time())
+                if self._hold and not self._sent.flight.request.target.capability.readable_at_end:
+                    self._hold.release(is_readable=True)
         except Exception as error:
             report_fault("noting a response's start", error)
 
@@ -261,6 +309,16 @@ class Call:
         if STATE.held_here():
             STATE.defer(lambda: self.finish(error, streamed=streamed, if_missing=if_missing))
             return
+        try:
+            if self._departure:  # It is still waiting, and has no span to end yet.
+                self.depart(is_abandoned=True)
+            self._conclude(error, streamed, if_missing)
+        finally:
+            if self._hold:
+                with guarded("releasing held calls"):
+                    self._hold.release(is_readable=bool(self._started) or not (error or self.reading.failed))
+
+    def _conclude(self, error: BaseException | None, streamed: bool, if_missing: str | None) -> None:
         sent, outcome, result = self._take_sent(), None, None
         if sent is None:
             return
@@ -318,6 +376,8 @@ class Call:
 
     def _describe(self, result: Result, error: BaseException | None) -> attributes.Attributes:
         found, reading = attributes.of_result(result), self.reading
+        if self._hold and self._hold.waited is not None:
+            found[names.HELD_SECONDS] = self._hold.waited
         if reading.diagnostics:
             found |= attributes.of_provider_diagnostics(*reading.diagnostics)
         if not (self._covering_spans or any(map(other_spans.is_foreign_inference, self._inner_spans))):

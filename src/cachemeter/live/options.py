@@ -1,5 +1,6 @@
 """The options of `instrument()`, checked at once, and the caching mode that a call ends up with."""
 
+import math
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -20,6 +21,7 @@ Caching = Literal["observe", "apply", "off"]
 CACHING_VARIABLE = "CACHEMETER_CACHING"
 RECORD_VARIABLE, RUN_RECORD_VARIABLE = "CACHEMETER_RECORD", "_CACHEMETER_RUN_RECORD"
 RUN_KEEP_VARIABLE, RUN_CACHING_VARIABLE = "_CACHEMETER_RUN_KEEP", "_CACHEMETER_RUN_CACHING"
+HOLD_VARIABLE = "CACHEMETER_HOLD_FAN_OUT"
 RUN_DIFF_VARIABLE = "_CACHEMETER_RUN_DIFF"
 _RELATIVE_FOLDER_VARIABLE, _ABSOLUTE_FOLDER_VARIABLE = "_CACHEMETER_RECORD_GIVEN", "_CACHEMETER_RECORD_MEANT"
 _MODES = get_args(Caching)
@@ -35,6 +37,7 @@ class Options(NamedTuple):
     capabilities: Mapping[str, Capability] = {}
     strategy: Strategy | None = None
     long_lifetime: bool = False
+    hold_fan_out: float | None = None
     skip_modules: tuple[str, ...] = ()
     record: Path | None = None
 
@@ -116,6 +119,28 @@ def _check_kinds(given: Mapping[str, Any]) -> None:
         raise TypeError("strategy must have name, prepare_request() and extract_metrics(), as cachemeter.Strategy has")
     if not isinstance(given.get("long_lifetime", False), bool):
         raise TypeError("long_lifetime must be True or False")
+    hold = given.get("hold_fan_out", 0)
+    if isinstance(hold, bool) or not isinstance(hold, int | float):
+        raise TypeError("hold_fan_out must be a number of seconds, such as 5")
+    seconds(hold)
+
+
+def seconds(given: str | float) -> float:
+    if not 0 <= float(given) < math.inf:
+        raise ValueError(f"hold_fan_out must be a number of seconds, zero or more, not {given}")
+    return float(given)
+
+
+def hold_seconds(options: Options) -> float:
+    """The option's or else the variable's. 0 holds nothing."""
+    if options.hold_fan_out is not None:
+        return options.hold_fan_out
+    text = os.environ.get(HOLD_VARIABLE, "").strip()
+    try:
+        return seconds(text or 0)
+    except ValueError:
+        say_once(f"{HOLD_VARIABLE}={shown(text)} is not a number of seconds, so no call is held")
+        return 0
 
 
 def _check_variable_names() -> None:

@@ -21,12 +21,14 @@ from ..otel.flushing import Listener
 from ..otel.providers import Providers
 from . import handoffs, patching, stopping
 from .feed import Feed
+from .holding import Holds
 from .options import (
     RUN_DIFF_VARIABLE,
     Caching,
     Options,
     caching_mode,
     forget_relative_folder,
+    hold_seconds,
     is_temporary,
     record_folders,
     with_options,
@@ -50,7 +52,7 @@ class Runtime:
             self.feed.watchers.append(DiffPrinter(stderr_of_the_run))
         # They go by id, since Logfire's is unhashable.
         self._joined: WeakValueDictionary[int, Any] = WeakValueDictionary()
-        self.refusals = Refusals()
+        self.refusals, self.holds = Refusals(), Holds(self.feed)
         self.options = options
         self.providers = Providers(options.tracer_provider, options.meter_provider, self._add_recorder, stopping.wake)
         self.configure(options)
@@ -62,7 +64,7 @@ class Runtime:
             self.providers = Providers(
                 options.tracer_provider, options.meter_provider, self._add_recorder, stopping.wake
             )
-        self.options = options
+        self.options, self.hold_seconds = options, hold_seconds(options)
         self.recorder.configure(options)
         self.recorder.providers = self.providers
         self.providers.prepare()
@@ -126,6 +128,7 @@ def instrument(
     capabilities: Mapping[str, Capability] | None = None,
     strategy: Strategy | None = None,
     long_lifetime: bool | None = None,
+    hold_fan_out: float | None = None,
     skip_modules: Iterable[str] | None = None,
     record: str | os.PathLike[str] | None = None,
     **unknown: object,
@@ -143,6 +146,7 @@ def instrument(
         capabilities: By model name, for models or hosts that cachemeter does not know.
         strategy: Chooses markers and reads usage in place of the built-in strategies.
         long_lifetime: Lets learned placement use the long lifetime where it pays.
+        hold_fan_out: With `"apply"`, the most seconds that a call waits for another that is writing its prefix.
         skip_modules: The application's own LLM wrappers, which are then not taken for call sites.
         record: A folder to append this process's records to, for `cachemeter report`.
     """
@@ -158,6 +162,7 @@ def instrument(
             capabilities=capabilities,
             strategy=strategy,
             long_lifetime=long_lifetime,
+            hold_fan_out=hold_fan_out,
             skip_modules=skip_modules,
             record=record,
             **unknown,
@@ -185,6 +190,7 @@ def uninstrument() -> None:
         forget_relative_folder()
         patching.unpatch_all()
         if ended:
+            ended.holds.close()
             # This ends the streams that are still open, so the recorder must still listen.
             stopping.close(ended.providers)
             stopping.unwatch()

@@ -35,7 +35,7 @@ FIXES = {
     HISTORY_REWRITTEN: "Send earlier messages back unchanged, or put the marker before the part that changes.",
     HISTORY_TRIMMED: "Trim the history in large steps, not on every turn.",
     LOOKBACK_EXCEEDED: 'Keep a marker at the previous turn\'s end, as caching="apply" does.',
-    CONCURRENT_WRITE: "Let the first call's response start before sending others that share its prefix.",
+    CONCURRENT_WRITE: 'Let the first response start before sending the rest, or use caching="apply", hold_fan_out=5.',
     ACCOUNT_CHANGED: "Each account and region has its own cache: keep a conversation on one API key and one host.",
     NEW_CONTENT_FIRST: "Put the text that every call repeats first, and what is new after it.",
     MARKERS_DROPPED: "The markers had no effect: a gateway is probably dropping them, so use one that passes them on.",
@@ -54,6 +54,9 @@ MARK_BY_HAND = "Mark the end of what repeats, and a conversation's last block, i
 MARK_THE_PREVIOUS_TURN = "Keep a marker at the previous turn's end."
 DECLARE_THE_HOST = "If this host passes markers on, declare the model's Capability, or mark the end of what repeats."
 USE_RESPONSES = "This API takes no markers for this model: call it through Responses, and mark the end of what repeats."
+WAIT_FOR_THE_END = 'Let the first response end before sending the rest, or use caching="apply", hold_fan_out=30.'
+WAIT_BY_HAND = "Let the first response start before sending the rest."
+MARK_AND_WAIT = 'Use caching="apply", hold_fan_out=5, or mark what these calls share and let one response start first.'
 MARK_FOR_A_SURE_HIT = "This host's free cache promises no hit: if it misses often, mark the end of what repeats."
 MARK_BEFORE_THE_CHANGE = "Put the last marker before the message that changes once it has been answered."
 PASS_ON_THE_LIFETIME = "A gateway is probably dropping the marker's ttl: use one that passes it on."

@@ -68,6 +68,7 @@ MARKERS_APPLIED = "cachemeter.markers.applied"
 MARKERS_DROPPED = "cachemeter.markers.dropped"
 MARKERS_STRATEGY = "cachemeter.markers.strategy"
 MARKERS_REJECTED = "cachemeter.markers.rejected"
+HELD_SECONDS = "cachemeter.held.seconds"
 MARKER = "cachemeter.marker."  # The marker's number follows.
 
 OPERATION = "gen_ai.operation.name"

@@ -36,6 +36,7 @@ class CallSpans:
         *,
         covered: bool,
         private: bool,
+        start_time: int | None = None,
     ) -> None:
         """`covered` says that another LLM span describes this call."""
         target = request.target
@@ -44,7 +45,7 @@ class CallSpans:
         if not covered:
             given[names.OPERATION] = operation
         kind = SpanKind.INTERNAL if covered else SpanKind.CLIENT
-        span = self.span = tracer.start_span(f"{operation} {target.model}", None, kind, given)
+        span = self.span = tracer.start_span(f"{operation} {target.model}", None, kind, given, start_time=start_time)
         if not span.is_recording():
             return
         self.recording = True
