@@ -20,6 +20,8 @@ gate = _tests_in("tests/thresholds/test_gate.py")
 gate_rules = _tests_in("tests/planning/test_gate.py")
 placement = _tests_in("tests/thresholds/test_placement.py")
 learned = _tests_in("tests/planning/test_learned.py")
+hosts = _tests_in("tests/planning/test_hosts.py")
+fan_out = _tests_in("tests/planning/test_fan_out.py")
 memory = _tests_in("tests/thresholds/test_memory.py")
 budget = _tests_in("checks/thresholds/test_memory.py")
 diagnosis = _tests_in("tests/thresholds/test_diagnosis.py")
@@ -246,6 +248,15 @@ _OUTSIDE_THE_ENGINE = [
     ("_OLDEST_PRESENT_SECONDS", 600, fixture("a_time_that_the_test_skipped_over_is_no_clock"), "fixture.watching"),
 ]
 
+_HOSTS = [
+    ("FREE_CACHE_CALLS", 1, hosts("a_miss_of_the_free_cache_is_told_to_mark_and_its_switch_is_no_fault")),
+    ("FREE_CACHE_CALLS", 5000, hosts("rare_misses_leave_the_free_cache_on")),
+    ("FEWEST_TOKENS_TO_WAIT_FOR", 10, fan_out("nobody_waits_to_read_a_little_more")),
+    ("FEWEST_TOKENS_TO_WAIT_FOR", 100_000, fan_out("each_document_has_its_own_leader")),
+    ("MOST_OPENINGS", 0, fan_out("nobody_waits_for_a_prefix_that_is_cached_already[one-string]")),
+]
+
 MUTATIONS = [
-    Mutation(*row) for row in (*_MEMORY, *_GATE, *_PLACEMENT, *_OTHER_WORKERS, *_DIAGNOSIS, *_OUTSIDE_THE_ENGINE)
+    Mutation(*row)
+    for row in (*_HOSTS, *_MEMORY, *_GATE, *_PLACEMENT, *_OTHER_WORKERS, *_DIAGNOSIS, *_OUTSIDE_THE_ENGINE)
 ]

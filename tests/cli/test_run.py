@@ -140,7 +140,8 @@ call()
 atexit.register(call)
 threading.Thread(target=lambda: (threading.main_thread().join(), call())).start()
 """
-    options = ["--caching", "apply", "--json", "r.json", "--html", "r.html"]
+    source += "assert os.environ['CACHEMETER_HOLD_FAN_OUT'] == '2.5'"
+    options = ["--caching", "apply", "--hold-fan-out", "2.5", "--json", "r.json", "--html", "r.html"]
     out, err, code = finish(start(CALLER + source, [*RUN, *options, "pkg/app.py"]))
     assert (out, code) == ("", 0)
     assert err.startswith("\ncachemeter: 3 calls: 3 measured")
@@ -180,6 +181,7 @@ call()
         (["--json", "new.json", "--html", ".", "app.py"], "cannot write '.'"),
         (["--json", "app.py"], "name a script"),
         (["--caching", "on", "app.py"], "observe"),
+        (["--hold-fan-out", "-1", "app.py"], "invalid seconds"),
         (["absent.py"], "there is no script 'absent.py'"),
         (["--record", "app.py", "app.py"], "cannot record in 'app.py'"),
         (["-m"], "name a script"),

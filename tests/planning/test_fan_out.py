@@ -5,7 +5,9 @@ No test depends on how long anything takes. A call that must not wait is given a
 """
 
 import asyncio
+import contextlib
 import importlib
+import itertools
 import json
 import os
 import signal
@@ -25,7 +27,8 @@ from tests.bedrock.conftest import server
 from tests.gemini.support import client_for
 from tests.losses import lines, marked, question, user
 from tests.planning.test_hosts import ALIBABA
-from tests.support import CLAUDE, GPT, GPT_EXPLICIT, Telemetry, http_of, text_block
+from tests.support import CLAUDE, GPT, GPT_EXPLICIT, Telemetry, claude_usage, http_of, message, replying, text_block
+from tests.test_interruptions import Interrupter
 
 __all__ = ["server"]
 
@@ -239,14 +242,14 @@ def test_nobody_waits_for_nothing(telemetry, case):
     assert (held(telemetry), provider.readers) == (0, 0)
 
 
-@pytest.mark.parametrize("shape", ["marked", "blocks", "one string"])
+@pytest.mark.parametrize("shape", ["marked", "blocks", "one-string"])
 def test_nobody_waits_for_a_prefix_that_is_cached_already(telemetry, shape):
     provider = Provider(1)
     create = provider.client("openai", True).chat.completions.create
 
     def ask(number):
         blocks = [text_block(DOCUMENT), text_block(lines(number, 2000))]
-        content = DOCUMENT + lines(number, 2000) if shape == "one string" else blocks
+        content = DOCUMENT + lines(number, 2000) if shape == "one-string" else blocks
         if shape == "marked":
             blocks[0]["prompt_cache_breakpoint"] = {"mode": "explicit"}
         return create(model=GPT_EXPLICIT if shape == "marked" else GPT, messages=[{"role": "user", "content": content}])
@@ -255,6 +258,15 @@ def test_nobody_waits_for_a_prefix_that_is_cached_already(telemetry, shape):
     provider.expected, provider.is_open = 21, False
     anyio.run(in_tasks, ask, 20)
     assert (held(telemetry), provider.readers) == (0, 20)
+
+
+def test_nobody_waits_to_read_a_little_more(telemetry):
+    provider = Provider(1)
+    create = provider.client("anthropic", True).messages.create
+    anyio.run(lambda: create(**about("first", "Hello", system=[marked(DOCUMENT)])))
+    provider.expected, provider.is_open = 11, False
+    anyio.run(in_tasks, lambda number: create(**about(number, marked(lines("note", 200)), system=[marked(DOCUMENT)])))
+    assert (held(telemetry), provider.readers) == (0, 10)
 
 
 def test_the_wait_has_its_limit(telemetry):
@@ -389,6 +401,20 @@ def test_a_signal_interrupts_the_wait(telemetry, first):
     finally:
         signal.signal(signal.SIGUSR1, earlier)
     assert (telemetry.only_call["error.type"], waiting()) == ("TimeoutError", 0)
+
+
+def test_an_interruption_at_any_point_leaves_nobody_waiting(telemetry, monkeypatch):
+    monkeypatch.setattr(sys, "unraisablehook", lambda _: None)  # Python drops what a finalizer raises.
+    create = replying(message(claude_usage())).client("anthropic").messages.create
+    interrupter = Interrupter(TimeoutError)
+    for target in itertools.count(1):
+        request = about(0, marked(f"{target} {DOCUMENT[:4200]}"))
+        with contextlib.suppress(TimeoutError), interrupter.at(target):
+            create(**request)
+        if interrupter.where is None:
+            break
+        assert soon(lambda: create(**request)), interrupter.where  # noqa: B023
+    assert target > 300
 
 
 def test_uninstrument_lets_a_waiter_go_as_written(first):

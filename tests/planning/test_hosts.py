@@ -116,6 +116,28 @@ def test_a_miss_of_the_free_cache_is_told_to_mark_and_its_switch_is_no_fault(clo
     assert [call.get("miss.cause") for call in applied.calls[3:]] == ["cold-start", *[None] * 8]
 
 
+def test_a_free_cache_that_reads_in_steps_is_left_on(clock):
+    requests = [(lines("system", 1150), ask(str(call))) for call in range(40)]
+    assert not any(row.markers for row in run(clock, WITH_A_FREE_CACHE[0], requests, caching="apply").provider.ledger)
+
+
+def test_rare_misses_leave_the_free_cache_on(clock, telemetry):
+    telemetry.instrument(caching="apply")
+    app = App(clock)
+    for call in range(125):
+        if call % 60 == 1:
+            app.provider.evict()
+        send(app, WITH_A_FREE_CACHE[0], SYSTEM, ask(str(call)))
+    assert not any(row.markers for row in app.provider.ledger)
+
+
+def test_records_give_the_same_faults_and_promise_nothing_from_apply(clock, tmp_path):
+    live = run(clock, WITH_A_FREE_CACHE[0], questions(12), 0.5, prices={"qwen3-max": Price(1, 0.2)}, record=tmp_path)
+    stored = cachemeter.read_report(tmp_path)
+    assert [(miss.cause, miss.tokens) for miss in stored.misses] == [(m.cause, m.tokens) for m in live.report.misses]
+    assert [row.change for row in stored.forecasts if row.saved_usd.is_known] == ["fix-misses"]
+
+
 def test_a_marked_call_on_qwen_is_judged_by_its_markers(clock):
     chat = [([marked(system)], messages) for system, messages in TRAFFIC["chat"](8)]
     observed = run(clock, WITH_A_FREE_CACHE[0], chat)

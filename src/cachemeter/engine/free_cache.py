@@ -31,6 +31,8 @@ class FreeCache:
         readable = call.ruler.tokens(repeated)
         if readable < (call.capability.minimum_tokens or 0):
             readable = 0
+        elif call.read >= tuning.HIT_SHARE * readable:  # A hit may fall short by a step, or by our estimate's error.
+            readable = min(readable, call.read)
         paid = call.input - call.read * (1 - _READ)
         savings = self._savings.setdefault((prompt.site, prompt.model), deque(maxlen=tuning.FREE_CACHE_CALLS))
         savings.append(paid - readable * _READ - (call.input - readable) * _WRITE)

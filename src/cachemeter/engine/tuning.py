@@ -144,7 +144,7 @@ USUAL_READ_PRICE, USUAL_WRITE_PRICE, USUAL_LONG_WRITE_PRICE = 0.1, 1.25, 2.0
 # ---- Hosts with a free cache
 
 FREE_CACHE_CALLS = 50
-"""So many of a site's latest unmarked calls show whether it works. One miss in 25 is then too few to start markers."""
+"""So many of a site's latest unmarked calls show whether it works. A lone miss among them starts no markers."""
 
 # ---- Holding a fan-out
 

@@ -108,7 +108,7 @@ class Records:
 
 def _hides_markers(shape: Shape, target: Target, is_reshaped: bool) -> bool:
     needs_markers = target.capability.mode == "breakpoints" and not target.capability.implicit_breakpoint
-    return needs_markers and (is_reshaped or not shape.markers)
+    return needs_markers and (is_reshaped or not (shape.markers or target.capability.automatic_when_unmarked))
 
 
 def _moment(time: float, rank: int) -> Moment:
