@@ -97,13 +97,14 @@ class Forecaster:
 
     def _send(self, record: Record, flight: Flight) -> None:
         site, visit, call = self._site_of(record), flight.visit, None
-        if visit and visit.capability.mode == "breakpoints" and not why_not_replayed(record):
+        unreplayed = why_not_replayed(record, visit)
+        if visit and visit.capability.mode == "breakpoints" and not unreplayed:
             call = self._recorded.replay(record, visit)
             self._in_flight[id(record)] = _InFlight(call, self._send_in_scenarios(call, site))
         if site:
             for change, scenario in self._planned.items():
-                site.tallies[change].count(record, call, scenario.obstacle(record))
-            site.tallies[KEEP_ALIVE].count(record, call, keep_alive.obstacle(record))
+                site.tallies[change].count(record, call, scenario.obstacle(record), unreplayed)
+            site.tallies[KEEP_ALIVE].count(record, call, keep_alive.obstacle(record), unreplayed)
 
     def _site_of(self, record: Record) -> _Site | None:
         name = record.request.site

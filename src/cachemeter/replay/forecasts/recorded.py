@@ -6,6 +6,7 @@ from ...catalog.meter import input_cost
 from ...engine import tuning
 from ...engine.cache import Visit, markers_seen
 from ...engine.hindrances import first_stripped_thinking
+from ...engine.history import Comparison
 from ...engine.prediction import NO_LIMITS, ProviderCache, ReadLimits, Served
 from ...engine.ruler import Ruler
 from ...model import reasons
@@ -18,6 +19,7 @@ from .sizes import PrefixSizes
 MOST_ENTRIES = 100_000  # About 20 MB for each table of prefixes, and an hour's writes at 25 calls a second.
 # Of what a log may not show. Markers are not among them, since a replay that lacks them fails its own check.
 _NEEDED_FOR_A_REPLAY = reasons.NO_TIMES, reasons.SAMPLED, reasons.MEDIA_DROPPED
+_FAN_OUT_SECONDS = 2  # By judgement: a response to a long prompt seldom starts sooner.
 
 
 class Replayed(NamedTuple):
@@ -31,14 +33,24 @@ class Replayed(NamedTuple):
     """`None` for a call whose own bill is not known. It still leaves entries for others."""
 
 
-def why_not_replayed(record: Record) -> str | None:
+def why_not_replayed(record: Record, visit: Visit | None) -> str | None:
     """The reason code, for a call whose prompt the model of the cache cannot take."""
     request = record.request
-    if request.shape is None:
+    if visit is None:
         return request.no_shape_reason or reasons.PROMPT_NOT_SEEN
-    if HELD in request.shape.blocks.kinds:
+    if HELD in visit.prompt.shape.blocks.kinds:
         return reasons.PROMPT_ON_SERVER
+    if reasons.COARSE_TIMES in request.blind_spots and _may_be_of_a_fan_out(visit.prompt):
+        return reasons.COARSE_TIMES
     return next((each for each in request.blind_spots if each in _NEEDED_FOR_A_REPLAY), None)
+
+
+def _may_be_of_a_fan_out(prompt: Comparison) -> bool:
+    """It closely follows another conversation's call, and shares more with it than a head that was there already."""
+    closest = prompt.closest
+    if closest is None or prompt.predecessor or prompt.time - closest.time > _FAN_OUT_SECONDS:
+        return False
+    return prompt.known > min(closest.known, prompt.shape.layout.system_end)
 
 
 def why_not_priced(record: Record) -> str:

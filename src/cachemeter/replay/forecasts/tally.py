@@ -7,7 +7,7 @@ from ...model import reasons
 from ...model.claim import Claim, Known, NotApplicable, Unknown
 from ...model.record import Record
 from ...report.figures import REAL_SHARE
-from .recorded import Replayed, was_served, why_not_priced, why_not_replayed
+from .recorded import Replayed, was_served, why_not_priced
 from .stretches import STRETCH_CALLS
 
 MOST_REPLAY_ERROR = 0.03  # of the measured bill, with each call's error counted, so that errors cannot cancel
@@ -24,7 +24,8 @@ class Tally:
         self._left_out: Counter[Unknown] = Counter()
         self._left_out_tokens = self._left_out_unsized = 0
 
-    def count(self, record: Record, call: Replayed | None, obstacle: Obstacle | None) -> None:
+    def count(self, record: Record, call: Replayed | None, obstacle: Obstacle | None, unreplayed: str | None) -> None:
+        """`unreplayed` is the reason code for having no `call`."""
         measured = record.outcome.measured
         if not was_served(record.outcome):
             return
@@ -37,7 +38,7 @@ class Tally:
             self._replay_error += abs(call.cost - (measured.spent or 0))
         else:
             if obstacle is None:
-                obstacle = Unknown(reasons.explain(why_not_replayed(record) or why_not_priced(record)))
+                obstacle = Unknown(reasons.explain(unreplayed or why_not_priced(record)))
             tokens = measured.usage.input or (call.served.usage.input if call else None)
             self._left_out[obstacle] += 1
             self._left_out_tokens += tokens or 0
