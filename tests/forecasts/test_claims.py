@@ -8,9 +8,10 @@ import cachemeter
 from benchmarks.pairs.wires import with_markers
 from cachemeter import Known, NotApplicable, Unknown
 from cachemeter.replay.forecasts.planned import Planned
-from tests.agent import SYSTEM, conversation
+from tests.agent import SYSTEM, conversation, user
 from tests.forecasts.support import MARKED, ask, chat, row
-from tests.support import CLAUDE, GPT, MARK, claude_usage, message, replying, tool
+from tests.logs import support as logs
+from tests.support import CLAUDE, GPT, MARK, claude_usage, message, replying, text_block, tool
 
 REPLAYED = "apply", "apply-long", "keep-alive"
 
@@ -165,3 +166,13 @@ def test_a_fault_in_the_replay_costs_only_the_forecasts(runs, monkeypatch, caplo
     assert states(report) == [Unknown] * 3 and report.lost_usd.value > 0
     assert "ZeroDivisionError" in caplog.text
     caplog.clear()
+
+
+@pytest.mark.parametrize(("seconds_apart", "state"), [(0.01, Unknown), (30, Known)])
+def test_a_log_with_no_end_times_may_hide_a_fan_out(tmp_path, seconds_apart, state):
+    def request(number):
+        return {"model": CLAUDE, "max_tokens": 9, "messages": [user(text_block(SYSTEM), text_block(f"Why {number}?"))]}
+
+    entries = map(logs.plain_entry, logs.sent(map(request, range(10)), gap=seconds_apart))
+    report = cachemeter.read_report(logs.save(tmp_path / "calls.jsonl", entries))
+    assert isinstance(row(report, "apply", report.sites[0].site).saved_usd, state)

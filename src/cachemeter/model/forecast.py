@@ -21,12 +21,12 @@ class Forecast(NamedTuple):
     saved_usd: Claim[float]
     """Against `recorded_usd`. It is negative where the change would cost more."""
     recorded_usd: Claim[float]
-    """What the input of the calls that it rests on did cost."""
+    """What the site's input did cost."""
     saved_usd_per_day: Claim[float]
     saved_usd_per_month: Claim[float]
     """Both are at the pace of the window, and unknown when that is too short."""
     calls: int
-    """How many of the site's calls it rests on."""
+    """How many of the site's calls were replayed or diagnosed for it."""
     window_seconds: float | None
     """The stretch of time that it rests on."""
     pings: int | None = None

@@ -15,6 +15,7 @@ Parts
 `forecaster`  The events and the rows. It alone calls the parts below.
 `recorded`    The replay as recorded. It gives the `Replayed` call that all scenarios share.
 `sizes`       The tokens of each prefix, from the counts of all the calls that had it.
+`differences` The same for a prefix at which no count ends.
 `planned`     The scenarios `apply` and `apply-long`, in which each worker has an engine of its own.
 `stretches`   Which calls those two plan, when there are too many to plan all.
 `keep_alive`  That scenario, for every number of pings at once.
