@@ -21,9 +21,9 @@ from ...model.usage import Usage
 from .recorded import MOST_ENTRIES, Replayed, cost_of, has_counts, was_served
 from .tally import Obstacle
 
-MOST_WORKER_BYTES = 128 * 1024 * 1024  # for each scenario: what four live workers remember at most
-# By tracemalloc: an engine that has seen nothing, and what a call leaves in it apart from its prompt.
-_BYTES_PER_ENGINE, _BYTES_PER_CALL = 8_000, 1_000
+MOST_WORKER_BYTES = 96 * 1024 * 1024  # for each scenario, so that a report stays under 1 GB
+# Roughly what an engine takes once it has seen a site, and what a call leaves in it apart from its prompt.
+_BYTES_PER_ENGINE, _BYTES_PER_CALL = 16_000, 1_000
 _CALLS_THAT_FILL_AN_ENGINE = 12_000  # Its tables of entries and offers are full by then.
 _MOST_MODELS = 1_000
 
