@@ -47,7 +47,8 @@ def main() -> int:
                 trial = Trial(wire, workers, None if options.word_pieces else 4)
                 found = outcomes.setdefault((name, workers), [])
                 found += trial.of_markers(steps)
-                if name in (*TRACES, *traffic.DONT, *WITH_PAUSES):
+                # Pings do not depend on the workers, so they are tried once.
+                if name in (*TRACES, *traffic.DONT, *WITH_PAUSES) and workers == max(options.workers):
                     found.append(trial.of_pings(steps))
                 print(name, workers, *(_cell(found, each) for each in REPLAYED), sep="  ", file=sys.stderr, flush=True)
     print(f"Bills as shares of the recorded one, forecast → followed: {wire.target.model}, simulated provider.")

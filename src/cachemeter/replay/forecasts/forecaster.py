@@ -15,8 +15,8 @@ from ...report.tally import MAX_GROUPS
 from . import keep_alive
 from .planned import Planned, Sent
 from .recorded import AsRecorded, Replayed, was_served, why_not_replayed
-from .stretches import Stretches
-from .tally import Saving, Tally
+from .stretches import Saving, Stretches
+from .tally import Tally
 
 _PLANNED = (APPLY, APPLY_LONG)
 
@@ -158,8 +158,8 @@ def _send_in(scenario: Planned, call: Replayed, saving: Saving, stretches: Stret
     sent = scenario.send_planned(call) if stretches.is_planning or not saving.can_scale else None
     if call.cost is None:
         return sent
-    if sent and sent.cost is not None and not (saving.can_scale and stretches.lacks_its_past(call.visit)):
-        saving.add(call.cost, sent.cost)
+    if sent and not (saving.can_scale and stretches.lacks_its_past(call.visit)):
+        saving.add(call, sent)
     else:
-        saving.add_scaled(call.cost)
+        saving.add_scaled(call)
     return sent

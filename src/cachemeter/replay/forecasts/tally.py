@@ -8,7 +8,6 @@ from ...model.claim import Claim, Known, NotApplicable, Unknown
 from ...model.record import Record
 from ...report.figures import REAL_SHARE
 from .recorded import Replayed, was_served, why_not_priced
-from .stretches import STRETCH_CALLS
 
 MOST_REPLAY_ERROR = 0.03  # of the measured bill, with each call's error counted, so that errors cannot cancel
 
@@ -64,25 +63,3 @@ class Tally:
         """A call that reported no input is taken to be as large as those that were replayed."""
         tokens = self._left_out_tokens + self._left_out_unsized * self._tokens / self.calls
         return tokens / (tokens + self._tokens)
-
-
-class Saving:
-    """A sum over calls. One that was not planned saves the same share of its bill as the latest that were."""
-
-    def __init__(self) -> None:
-        self.dollars, self.scaled_calls = 0.0, 0
-        self._recent_saving = self._recent_cost = 0.0
-
-    def add(self, cost: float, changed_cost: float) -> None:
-        kept = 1 - 1 / STRETCH_CALLS
-        self.dollars += cost - changed_cost
-        self._recent_saving = kept * self._recent_saving + cost - changed_cost
-        self._recent_cost = kept * self._recent_cost + cost
-
-    @property
-    def can_scale(self) -> bool:
-        return self._recent_cost > 0
-
-    def add_scaled(self, cost: float) -> None:
-        self.dollars += cost * self._recent_saving / self._recent_cost
-        self.scaled_calls += 1
