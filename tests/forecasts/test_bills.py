@@ -167,3 +167,13 @@ def test_a_large_report_scales_from_stretches_and_forgets_stopped_workers(runs, 
     assert f"{scaled.calls} of 800 calls, scaled" in scaled.saved_usd.evidence
     assert scaled.recorded_usd == in_full.recorded_usd
     assert scaled.saved_usd.value == pytest.approx(in_full.saved_usd.value, rel=0.03)
+
+
+def test_stretches_that_are_shorter_than_the_pauses_say_nothing_of_the_long_lifetime(runs, monkeypatch):
+    runs.report(chat(4, pause=900))
+    write_copies(runs.latest, many := runs.folder / "many", copies=50, seconds_apart=5)
+    monkeypatch.setattr(stretches, "CALLS_PLANNED_IN_FULL", 20)
+    monkeypatch.setattr(stretches, "STRETCH_CALLS", 20)
+    report = cachemeter.read_report(many)
+    assert row(report, "apply").saved_usd.value < 0
+    assert "too fast" in row(report, "apply-long").saved_usd.reason

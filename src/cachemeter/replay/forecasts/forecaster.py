@@ -24,7 +24,7 @@ _PLANNED = (APPLY, APPLY_LONG)
 class _Site:
     def __init__(self) -> None:
         self.tallies = {change: Tally() for change in (*_PLANNED, KEEP_ALIVE)}
-        self.savings = {change: Saving() for change in _PLANNED}
+        self.savings = {change: Saving(long_lifetime=change == APPLY_LONG) for change in _PLANNED}
         self.with_pings = keep_alive.Savings()
         self.stretches = Stretches()
 
@@ -80,7 +80,7 @@ class Forecaster:
         else:
             for change, saving in site.savings.items():
                 tally = site.tallies[change]
-                saved = tally.claim(saving.dollars, summary.calls, saving.scaled_calls)
+                saved = tally.claim(saving.dollars, summary.calls, saving.scaled_calls, saving.in_doubt)
                 yield change, saved, tally.calls - saving.scaled_calls, None
             tally, (pings, dollars) = site.tallies[KEEP_ALIVE], site.with_pings.best()
             yield KEEP_ALIVE, tally.claim(dollars, summary.calls), tally.calls, pings
@@ -118,7 +118,7 @@ class Forecaster:
         if site is None:
             return [(scenario, scenario.send_unchanged(call)) for scenario in self._planned.values()]
         self._calls_replayed += 1
-        site.stretches.note_call(call.record.sent.time, self._calls_replayed)
+        site.stretches.note_call(call.visit, self._calls_replayed)
         if was_served(call.record.outcome):
             self._keep_alive.send(call, site.with_pings)
         each_sent = (
@@ -158,8 +158,8 @@ def _send_in(scenario: Planned, call: Replayed, saving: Saving, stretches: Stret
     sent = scenario.send_planned(call) if stretches.is_planning or not saving.can_scale else None
     if call.cost is None:
         return sent
-    if sent and not (saving.can_scale and stretches.lacks_its_past(call.visit)):
+    if sent and not (saving.can_scale and stretches.lacks_its_past):
         saving.add(call, sent)
     else:
-        saving.add_scaled(call)
+        saving.add_scaled(call, stretches.seconds)
     return sent

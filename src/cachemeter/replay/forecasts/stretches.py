@@ -13,24 +13,38 @@ class Stretches:
 
     def __init__(self) -> None:
         self.is_planning = True
+        self.lacks_its_past = False
+        """The latest call builds on one from the gap before this stretch, so it only warms the cache."""
         self._calls = 0
-        self._resumed: float | None = None
+        self._first_time = self._latest_time = 0.0
+        self._follows_a_gap = False
+        self._lacking: set[int] = set()
 
-    def note_call(self, now: float, calls_of_all_sites: int) -> None:
-        number, place = divmod(self._calls, STRETCH_CALLS)
-        self._calls += 1
+    def note_call(self, visit: Visit, calls_of_all_sites: int) -> None:
+        (number, place), now = divmod(self._calls, STRETCH_CALLS), visit.prompt.time
         if place == 0:
-            was_planning = self.is_planning
+            was_planning = self.is_planning and number > 0
             self.is_planning = calls_of_all_sites < CALLS_PLANNED_IN_FULL or number % ONE_STRETCH_IN == 0
             if self.is_planning and not was_planning:
-                self._resumed = now
+                self._first_time, self._follows_a_gap, self._lacking = now, number > 0, set()
+        self._calls += 1
+        self.lacks_its_past = self.is_planning and self._follows_a_gap and self._builds_on_the_gap(visit)
+        if self.lacks_its_past:
+            self._lacking.add(visit.prompt.number)
+        if self.is_planning:
+            self._latest_time = now
 
-    def lacks_its_past(self, visit: Visit) -> bool:
-        """The call would have read what was written in the gap before this stretch, so it only warms the cache."""
-        closest = visit.prompt.closest
-        if self._resumed is None or closest is None or closest.time >= self._resumed:
-            return False
-        return visit.prompt.time - closest.time < lifetime_of(visit.capability, long=True)
+    @property
+    def seconds(self) -> float:
+        """How long the latest stretch lasted."""
+        return self._latest_time - self._first_time
+
+    def _builds_on_the_gap(self, visit: Visit) -> bool:
+        prompt, closest = visit.prompt, visit.prompt.closest
+        if prompt.predecessor and prompt.predecessor.call.number in self._lacking:
+            return True
+        longest = lifetime_of(visit.capability, long=True)
+        return closest is not None and prompt.time - longest < closest.time < self._first_time
 
 
 class _Ratio:
@@ -54,27 +68,37 @@ class Saving:
     of the whole bill would not do, since that grows as conversations do.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, long_lifetime: bool) -> None:
         self.dollars, self.scaled_calls, self.can_scale = 0.0, 0, False
+        self.in_doubt = 0.0
+        """What the long lifetime could save after pauses, where the stretch was too short to show if it would."""
+        self._long_lifetime = long_lifetime
         self._gain, self._premium = _Ratio(), _Ratio()
 
     def add(self, call: Replayed, sent: Sent) -> None:
-        saving, (repeated, new, discount) = (call.cost or 0) - (sent.cost or 0), _at_stake(call)
-        gain = discount * ((sent.served.usage.read or 0) - (call.served.usage.read or 0))
+        saving, (repeated, new) = (call.cost or 0) - (sent.cost or 0), _at_stake(call, self._long_lifetime)
+        gain = _discount(call) * ((sent.served.usage.read or 0) - (call.served.usage.read or 0))
         self._gain.add(gain, repeated)
         self._premium.add(gain - saving, new)
         self.dollars += saving
         self.can_scale = True
 
-    def add_scaled(self, call: Replayed) -> None:
-        repeated, new, _ = _at_stake(call)
+    def add_scaled(self, call: Replayed, stretch_seconds: float) -> None:
+        repeated, new = _at_stake(call, self._long_lifetime)
         self.dollars += self._gain.of(repeated) - self._premium.of(new)
         self.scaled_calls += 1
+        if self._long_lifetime and stretch_seconds < lifetime_of(call.visit.capability, long=True):
+            self.in_doubt += repeated - _at_stake(call, long_lifetime=False)[0]
 
 
-def _at_stake(call: Replayed) -> tuple[float, float, float]:
-    """The dollars that reading all of its known prefix would save, those of its other tokens, and a read's discount."""
-    rates, usage = call.record.outcome.measured.rates, call.served.usage
-    price, discount = (rates.input, rates.input - (rates.read or 0)) if rates else (0, 0)
-    known = max(call.ruler.tokens(call.visit.prompt.known), usage.read or 0)
-    return discount * (known - (usage.read or 0)), price * ((usage.input or 0) - known), discount
+def _discount(call: Replayed) -> float:
+    rates = call.record.outcome.measured.rates
+    return rates.input - (rates.read or 0) if rates else 0
+
+
+def _at_stake(call: Replayed, long_lifetime: bool) -> tuple[float, float]:
+    """In dollars: what reading all that it repeats would save, and the price of its other tokens."""
+    prompt, rates, read = call.visit.prompt, call.record.outcome.measured.rates, call.served.usage.read or 0
+    repeated = max(call.ruler.tokens(prompt.known if long_lifetime else prompt.repeated), read)
+    new = (call.served.usage.input or 0) - repeated
+    return _discount(call) * (repeated - read), new * rates.input if rates else 0

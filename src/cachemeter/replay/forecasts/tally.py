@@ -43,7 +43,7 @@ class Tally:
             self._left_out_tokens += tokens or 0
             self._left_out_unsized += tokens is None
 
-    def claim(self, saved: float, of_calls: int, scaled_calls: int = 0) -> Claim[float]:
+    def claim(self, saved: float, of_calls: int, scaled_calls: int = 0, in_doubt: float = 0) -> Claim[float]:
         if not (self.calls or self._left_out):
             return next((why for why, _ in self._not_applicable.most_common(1)), Unknown("no call was billed"))
         if not self.calls or self._share_left_out() >= REAL_SHARE:
@@ -55,6 +55,8 @@ class Tally:
                 f"a replay of the calls as they were misses the measured bill by {error:.0%}, so the provider or a "
                 "gateway does something that the records do not show"
             )
+        if in_doubt > MOST_REPLAY_ERROR * self._measured:
+            return Unknown("the calls come too fast for a whole long lifetime of them to be planned again")
         replayed = f"a replay of {self.calls - scaled_calls:,} of {of_calls:,} calls"
         scaled = f", scaled to {self.calls:,}" if scaled_calls else ""
         return Known(saved, f"{replayed}{scaled}; with no change, it is within {error:.1%} of the measured bill")
