@@ -13,14 +13,15 @@ from .actions import Action, Saving
 from .breakdown import SITE
 from .contents import Contents
 from .figures import rank
-from .periods import shows_a_trend
+from .periods import Period, shows_a_trend
 from .sources import Source
 from .words import counted, dollars, short
 
 WIDTH = 80
 _LISTED = 10
 _PLACES_SHOWN = 3
-_NAME_WIDTH = 32
+_REASONS_SHOWN = 3
+_NAME_WIDTH = 40
 _BAR_WIDTH = 10
 
 
@@ -106,14 +107,20 @@ def _over_time(report: Contents) -> Iterator[str]:
     if not shows_a_trend(periods) or periods[0].seconds < 1:
         return
     yield f"Over time, per {words.duration(periods[0].seconds).removeprefix('1 ')}"
-    rows = [("from (UTC)", "calls", "hit rate", "", "spent", "lost")]
-    for period in periods:
-        start, calls, rate, spent, lost = words.period_cells(period)
-        bar = ("#" * round(_BAR_WIDTH * rank(period.hit_rate))).ljust(_BAR_WIDTH, ".")
-        rows.append(
-            (start, calls, rate, bar if period.hit_rate.is_known and not period.much_is_unmeasured else "", spent, lost)
-        )
-    yield from table(rows)
+    rows = [("from (UTC)", "calls", "hit rate", "spent", "lost"), *map(words.period_cells, periods)]
+    header, *lines = table(rows)
+    has_room = len(lines) == len(periods) and len(header) + 2 + _BAR_WIDTH <= WIDTH
+    yield f"{header}  hit rate" if has_room else header
+    yield from (
+        (f"{line}  {_bar(each)}".rstrip() for line, each in zip(lines, periods, strict=True)) if has_room else lines
+    )
+
+
+def _bar(period: Period) -> str:
+    """Only for a hit rate that is one figure."""
+    if period.much_is_unmeasured or not period.hit_rate.is_known:
+        return ""
+    return ("#" * round(_BAR_WIDTH * rank(period.hit_rate))).ljust(_BAR_WIDTH, ".")
 
 
 def _releases(report: Contents) -> Iterator[str]:
@@ -174,7 +181,7 @@ def _forecasts(report: Contents) -> Iterator[str]:
         yield from table([("site", *CHANGES), *rows])
         yield from _more(list(by_site), _LISTED, "site")
     why = Counter(each.saved_usd.reason for own in shown for each in own if isinstance(each.saved_usd, Unknown))
-    for reason, _ in why.most_common(_PLACES_SHOWN):
+    for reason, _ in why.most_common(_REASONS_SHOWN):
         yield from wrap(reason, "  unknown: ")
 
 
