@@ -7,7 +7,9 @@ import pytest
 
 import cachemeter
 from cachemeter import Known, Unknown
+from cachemeter.model.causes import FIXES
 from cachemeter.model.forecast import Forecast
+from cachemeter.report.advice import PROBLEMS
 from tests.logs import support as logs
 from tests.losses import App, lines, marked, user
 from tests.support import GPT, HELLO, completion, replying
@@ -102,6 +104,10 @@ def test_a_log_without_prompts_says_what_to_switch_on(tmp_path):
     for text in texts(cachemeter.read_report(logs.save(tmp_path / "log.jsonl", entries))):
         assert "There is no advice yet" in text and "4 calls of 4 came with no usable prompt" in text
         assert "From plain-log: 4 calls, 0 with a prompt" in text and "Write each call's request in its line." in text
+
+
+def test_every_cause_has_plain_words():
+    assert FIXES.keys() <= PROBLEMS.keys()
 
 
 def test_only_a_live_report_says_how_to_get_forecasts(unmarked):

@@ -68,6 +68,7 @@ def test_a_bad_deploy_and_its_rollback_are_marked(clock, tmp_path):
     app, start = App(clock), clock.now
     deploy(app, tmp_path, "1.0", 20)
     deploy(app, tmp_path, "1.1", 20, has_clock=True)
+    assert "not seen since" not in texts(cachemeter.read_report(tmp_path))[0]
     deploy(app, tmp_path, "1.0", 20)
     report = cachemeter.read_report(tmp_path)
     assert [(each.release, each.calls) for each in report.releases] == [("1.0", 20), ("1.1", 20), ("1.0", 20)]
@@ -75,6 +76,7 @@ def test_a_bad_deploy_and_its_rollback_are_marked(clock, tmp_path):
     assert [round(each.hit_rate.value) for each in report.releases] == [1, 0, 1]
     for text in texts(report):
         assert "With release 1.1, first seen" in text and "first seen with release 1.1" in text
+        assert "not seen since" in text
     marks = [line.get("class") for line in body_of(report).iter("line") if "release" in line.get("class")]
     assert marks == ["release bad", "release"]
 

@@ -1,25 +1,18 @@
 """The plain words for what is wrong and what to do, which the text report and the page share."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from ..model import causes
 from ..model.claim import Known
 from ..model.forecast import APPLY, APPLY_LONG, CHANGES, FIX_MISSES, KEEP_ALIVE, Forecast
-from . import words
+from . import deploys, words
 from .actions import Action, Saving
 from .contents import Contents
-from .faults import MissSummary
 from .figures import REAL_SHARE, rank
-from .periods import Release
-from .pictures import Call, Prompt
-from .samples import MAX_STEPS
 from .words import counted, dollars, percent, short
 
 _ACTIONS_SHOWN = 5
 _SMALL_SHARE = 0.01  # of the spend. An action that saves less must not crowd those that matter.
-SHARP_FALL = 0.1  # of the hit rate. A judgement: a changing mix of traffic seldom moves it this far.
-FEWEST_RELEASE_CALLS = 20  # With fewer, a release's first calls, which find nothing cached, decide its hit rate.
 
 PROBLEMS = {
     causes.COLD_START: "Nothing was cached yet",
@@ -63,11 +56,6 @@ CHANGE_NAMES = {
     KEEP_ALIVE: "Keep the cache alive with pings",
     FIX_MISSES: "Fix every miss",
 }
-# With these causes a prompt is as it was before, so there is no place at which it broke.
-_UNCHANGED = (
-    *(causes.NOT_MARKED, causes.BELOW_MINIMUM, causes.EXPIRED, causes.LOOKBACK_EXCEEDED, causes.CONCURRENT_WRITE),
-    *(causes.MARKERS_DROPPED, causes.MODEL_CHANGED, causes.ACCOUNT_CHANGED, causes.UNEXPLAINED),
-)
 _NO_FORECASTS = (
     "To forecast what other cache settings would save, use `cachemeter run`, or set CACHEMETER_RECORD=DIR and run "
     "`cachemeter report DIR`."
@@ -88,16 +76,6 @@ def leading_actions(report: Contents) -> int:
     savings = [action.saved_usd for action in report.actions[:_ACTIONS_SHOWN]]
     numbers = (number for number, each in enumerate(savings, 1) if not isinstance(each, Known) or each.value >= least)
     return max(numbers, default=1)
-
-
-def since_release(report: Contents, miss: MissSummary) -> str:
-    """It is empty unless a frequent fault began with a release, at a site that was already running."""
-    release = next((each for each in report.releases if each.release == miss.first_release), None)
-    rates = next((each.hit_rates for each in report.pictures if each.site == miss.site), ())
-    if release is None or not rates or miss.calls < FEWEST_RELEASE_CALLS:
-        return ""
-    first = report.periods[rates[0][0]]
-    return f"first seen with release {release.release}" if first.start + first.seconds <= release.first_seen else ""
 
 
 def verdict(report: Contents) -> str:
@@ -147,7 +125,7 @@ def about_place(report: Contents, action: Action, saving: Saving) -> str:
     facts = [share if len(action.sites) > 1 else "", pings(saving.pings)]
     if action.kind not in CHANGES:
         miss = report.misses[saving.misses[0]]
-        facts += words.culprit(miss), since_release(report, miss)
+        facts += words.culprit(miss), *deploys.history(report, miss)
     return " · ".join(filter(None, facts))
 
 
@@ -170,8 +148,8 @@ def pace(report: Contents) -> str:
     """What the actions' monthly figures rest on, or why there are none."""
     claims = [action.saved_usd_per_month for action in report.actions if action.saved_usd.is_known]
     if known := [claim for claim in claims if claim.is_known]:
-        is_recent = any(since_release(report, miss) for miss in report.misses if miss.is_ranked)
-        caveat = " A fault that began partway through it now costs more than that." if is_recent else ""
+        is_uneven = any(deploys.history(report, miss) for miss in report.misses if miss.is_ranked)
+        caveat = " A fault that was there for part of it costs more while it lasts." if is_uneven else ""
         return f"Savings are estimates. Those per month are an average, {words.basis(known[0])}.{caveat}"
     if not claims:
         return ""
@@ -212,70 +190,3 @@ def common_reason(forecasts: Iterable[Forecast]) -> str:
     """It is empty unless all are unknown for one reason."""
     why = {"" if each.saved_usd.is_known else words.basis(each.saved_usd) for each in forecasts}
     return why.pop() if len(why) == 1 else ""
-
-
-def is_miss(cause: str | None) -> bool:
-    return cause not in (None, causes.COLD_START)
-
-
-def about_prompt(prompt: Prompt) -> str:
-    if is_miss(prompt.cause):
-        kind = f"whose main fault is {prompt.cause}"
-    else:
-        kind = "that found nothing cached yet" if prompt.cause else "in which no miss was found"
-    return f"{'The one call' if prompt.calls == 1 else f'One of {prompt.calls:,} calls'} {kind}."
-
-
-def about_break(prompt: Prompt) -> str:
-    return "not read from here on" if prompt.cause in _UNCHANGED else "it broke here"
-
-
-def about_conversation(calls: Sequence[Call]) -> str:
-    costs = [call.spent_usd for call in calls if call.spent_usd is not None]
-    cost = f", {dollars(sum(costs))} of input" if len(costs) == len(calls) else ""
-    found = Counter(call.cause for call in calls if is_miss(call.cause))
-    misses = ", ".join(f"{cause} on {counted(count)}" for cause, count in found.most_common())
-    return (
-        f"{'Its first ' if len(calls) == MAX_STEPS else ''}{counted(len(calls))} in "
-        f"{words.duration(calls[-1].time - calls[0].time)}{cost}. A bar is one call's input. "
-        + (f"A cross is a miss: {misses}." if misses else "No miss was found.")
-    )
-
-
-def _with_predecessors(releases: Iterable[Release]) -> Iterator[tuple[Release, Release | None]]:
-    """Each release, with the one of the same service that ran before it."""
-    latest: dict[str | None, Release] = {}
-    for release in releases:
-        yield release, latest.get(release.service)
-        latest[release.service] = release
-
-
-def fall(release: Release, before: Release | None) -> float:
-    """How far the hit rate surely fell with a release, if that is sharply. Otherwise it is 0."""
-    if before is None or min(release.calls, before.calls) < FEWEST_RELEASE_CALLS or not release.hit_rate.is_known:
-        return 0
-    drop = rank(before.hit_rate_lower_bound if before.much_is_unmeasured else before.hit_rate) - rank(release.hit_rate)
-    return drop if drop >= SHARP_FALL else 0
-
-
-def listed_releases(report: Contents, most: int) -> list[tuple[Release, Release | None]]:
-    """The worst and the latest, oldest first. Each comes with the one before it."""
-    pairs = list(_with_predecessors(report.releases))
-    worst = max(range(len(pairs)), key=lambda index: (fall(*pairs[index]), index), default=0)
-    return pairs[-most:] if worst >= len(pairs) - most else [pairs[worst], *pairs[1 - most :]]
-
-
-def release_name(report: Contents, release: Release) -> str:
-    has_several_services = any(each.service != release.service for each in report.releases)
-    return f"{release.service} {release.release}" if has_several_services and release.service else release.release
-
-
-def worst_release(report: Contents) -> str:
-    """It is empty unless the hit rate fell sharply with one."""
-    release, before = max(_with_predecessors(report.releases), key=lambda pair: fall(*pair), default=(None, None))
-    if not (release and before and fall(release, before)):
-        return ""
-    return (
-        f"With release {release_name(report, release)}, first seen {words.minute(release.first_seen)} UTC, "
-        f"the hit rate fell from {short(before.hit_rate, percent)} to {short(release.hit_rate, percent)}."
-    )

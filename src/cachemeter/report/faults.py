@@ -46,6 +46,7 @@ class MissSummary(NamedTuple):
     first_seen: float
     first_release: str | None
     """The time and the release of the first call that had it."""
+    last_seen: float
 
 
 def _detail(sums: FaultSums, long_lifetime_pays: bool | None) -> str:
@@ -129,4 +130,5 @@ def summarise_fault(
         *culprits.file_and_line(typical.line.location),
         pays,
         *min((sums.first for _, sums in parts), key=lambda first: first[0]),
+        max(sums.line.time for _, sums in parts),
     )

@@ -70,12 +70,13 @@ def _hit_rates(sums: Sums) -> dict[str, Any]:
         lowest = Unknown(f"{sums.silent_calls:,} of the calls that succeeded reported no input")
     elif rate.is_known:
         lowest = Known(sums.read / sums.input, "reads over all input, measured or not")
+    measured_share = (
+        sums.measured_input * (sums.billed_calls - sums.silent_calls) / (sums.input * sums.billed_calls or 1)
+    )
     return {
         "hit_rate": rate,
         "hit_rate_lower_bound": lowest,
-        "much_is_unmeasured": sums.measured_input * (sums.billed_calls - sums.silent_calls)
-        <= (1 - REAL_SHARE) * sums.input * sums.billed_calls
-        and sums.measured_calls < sums.billed_calls,
+        "much_is_unmeasured": sums.measured_calls < sums.billed_calls and 1 - measured_share >= REAL_SHARE,
     }
 
 

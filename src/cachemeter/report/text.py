@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from ..model.claim import Unknown
 from ..model.forecast import CHANGES, Forecast
-from . import advice, words
+from . import advice, deploys, words
 from .actions import Action, Saving
 from .breakdown import SITE
 from .contents import Contents
@@ -70,7 +70,7 @@ def _place(report: Contents, action: Action, saving: Saving, indent: str) -> Ite
     lost = f"{words.lost(miss)} lost" if miss.lost_usd.is_known else "dollars unknown"
     yield from wrap(f"{miss.site}: {counted(miss.calls)}, {tokens}, {lost}", f"{indent}- ")
     yield from wrap(words.cause_at(miss), f"{indent}  ")
-    yield from wrap(advice.since_release(report, miss), f"{indent}  ")
+    yield from wrap(", ".join(deploys.history(report, miss)), f"{indent}  ")
     yield from wrap(words.called(miss), f"{indent}  ")
 
 
@@ -110,10 +110,10 @@ def _over_time(report: Contents) -> Iterator[str]:
     rows = [("from (UTC)", "calls", "hit rate", "spent", "lost"), *map(words.period_cells, periods)]
     header, *lines = table(rows)
     has_room = len(lines) == len(periods) and len(header) + 2 + _BAR_WIDTH <= WIDTH
-    yield f"{header}  hit rate" if has_room else header
-    yield from (
-        (f"{line}  {_bar(each)}".rstrip() for line, each in zip(lines, periods, strict=True)) if has_room else lines
-    )
+    if has_room:
+        header += "  hit rate"
+        lines = [f"{line}  {_bar(period)}".rstrip() for line, period in zip(lines, periods, strict=True)]
+    yield from (header, *lines)
 
 
 def _bar(period: Period) -> str:
@@ -129,13 +129,13 @@ def _releases(report: Contents) -> Iterator[str]:
     yield "Releases" if len(report.releases) <= _LISTED else f"Releases ({_LISTED} of {len(report.releases):,})"
     rows = [
         (
-            advice.release_name(report, each), words.minute(each.first_seen), f"{each.calls:,}", words.hit_rate(each),
+            deploys.release_name(report, each), words.minute(each.first_seen), f"{each.calls:,}", words.hit_rate(each),
             short(each.spent_usd_per_call, dollars),
         )
-        for each, _ in advice.listed_releases(report, _LISTED)
+        for each, _ in deploys.listed_releases(report, _LISTED)
     ]  # fmt: skip
     yield from table([("release", "first seen (UTC)", "calls", "hit rate", "per call"), *rows])
-    yield from wrap(advice.worst_release(report), "  ")
+    yield from wrap(deploys.worst_release(report), "  ")
 
 
 def _breakdown(report: Contents) -> Iterator[str]:
@@ -161,10 +161,8 @@ def _sites(report: Contents) -> Iterator[str]:
 
 
 def _forecast_cell(forecast: Forecast) -> str:
-    pays_with_pings = forecast.pings and rank(forecast.saved_usd) > 0
-    return (f"({counted(forecast.pings or 0, 'ping')}) " if pays_with_pings else "") + short(
-        forecast.saved_usd, dollars
-    )
+    saved = short(forecast.saved_usd, dollars)
+    return f"({counted(forecast.pings, 'ping')}) {saved}" if forecast.pings and rank(forecast.saved_usd) > 0 else saved
 
 
 def _forecasts(report: Contents) -> Iterator[str]:

@@ -305,11 +305,8 @@ def cause_at(miss: MissSummary) -> str:
 
 def culprit(miss: MissSummary) -> str:
     """Only what a reader who does not know the code can picture."""
-    return (
-        culprits.in_words(miss.cause, miss.culprit._replace(old_size=None, new_size=None))
-        if miss.cause in culprits.OF_ONE_PLACE
-        else ""
-    )
+    without_sizes = miss.culprit._replace(old_size=None, new_size=None)
+    return culprits.in_words(miss.cause, without_sizes) if miss.cause in culprits.OF_ONE_PLACE else ""
 
 
 def called(miss: MissSummary) -> str:

@@ -12,10 +12,10 @@ from html import escape
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
-from .. import advice, words
+from .. import advice, deploys, words
 from ..contents import Contents
 from ..periods import shows_a_trend
-from . import charts, sites
+from . import captions, charts, sites
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -47,7 +47,9 @@ def _template() -> "Template":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(advice=advice, charts=charts, shows_a_trend=shows_a_trend, words=words)
+    environment.globals.update(
+        advice=advice, captions=captions, deploys=deploys, charts=charts, shows_a_trend=shows_a_trend, words=words
+    )
     return environment.get_template("page.html")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from .. import advice, words
+from .. import deploys, words
 from ..breakdown import Row
 from ..contents import Contents
 from ..figures import rank
@@ -163,13 +163,13 @@ def _ticks(start: float, seconds: float) -> Iterator[Span]:
 def _flags(report: Contents, start: float, seconds: float) -> list[Flag]:
     """A release that was running from the start is named, and not marked. Among many, only bad ones are named."""
     is_crowded, flags, room_ends = len(report.releases) > _FEW_RELEASES, [], 100.0
-    for release, before in reversed(advice.listed_releases(report, _MOST_FLAGS)):
-        place, is_bad = percent_of(release.first_seen - start, seconds), bool(advice.fall(release, before))
+    for release, before in reversed(deploys.listed_releases(report, _MOST_FLAGS)):
+        place, is_bad = percent_of(release.first_seen - start, seconds), bool(deploys.fall(release, before))
         room = round(room_ends - place, 2) if is_bad or not is_crowded else 0
         room_ends = place if room else room_ends
         is_deploy = before is not None or release.first_seen >= report.periods[1].start
         flags.append(
-            Flag(Span(advice.release_name(report, release), place, room), is_deploy, is_bad, is_crowded and not is_bad)
+            Flag(Span(deploys.release_name(report, release), place, room), is_deploy, is_bad, is_crowded and not is_bad)
         )
     return flags[::-1]
 
