@@ -46,12 +46,15 @@ print(recorder.report(), recorder.report().to_json())
     silent, _, missed = [span for span in receiver.spans if "cachemeter.usage.state" in span]
     assert silent["cachemeter.usage.state"].string_value == "unknown"
     numbers = {name for name, value in silent.items() if value.WhichOneof("value") in ("int_value", "double_value")}
-    assert numbers == {"server.port", "gen_ai.usage.output_tokens"}
+    of_output = {"gen_ai.usage.output_tokens", "cachemeter.tokens.output", "cachemeter.cost.output_usd"}
+    assert numbers == {"server.port", *of_output}  # Only the output was counted.
     assert missed["cachemeter.miss.cause"].string_value == "system-changed"
     assert {name for _, name, labels in receiver.series if ("site", "silent") in labels} == {
         "cachemeter.calls",
         "cachemeter.gate.decisions",
         "cachemeter.markers",
+        "cachemeter.output.tokens",
+        "cachemeter.output.usd",
     }
     assert receiver.calls() == 3
     assert all("shop" in resource for resource, _, _ in receiver.series)
