@@ -390,15 +390,25 @@ def test_a_child_does_not_wait_for_its_parents_call(first):
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs signals")
 def test_a_signal_interrupts_the_wait(telemetry, first):
-    def time_out(*_):
-        raise TimeoutError
+    main, handled = threading.get_ident(), []
 
-    main, earlier = threading.get_ident(), signal.signal(signal.SIGUSR1, time_out)
-    threading.Thread(target=lambda: (until(waiting), signal.pthread_kill(main, signal.SIGUSR1))).start()
+    def time_out(*_):
+        if not handled:
+            handled.append(True)
+            raise TimeoutError
+
+    def interrupt():
+        """Python does not notice a signal that comes just before a thread blocks, so it is sent until it is handled."""
+        until(waiting)
+        until(lambda: handled or signal.pthread_kill(main, signal.SIGUSR1))
+
+    earlier, interrupter = signal.signal(signal.SIGUSR1, time_out), threading.Thread(target=interrupt)
+    interrupter.start()
     try:
         with pytest.raises(TimeoutError):
             ask_now()
     finally:
+        interrupter.join()
         signal.signal(signal.SIGUSR1, earlier)
     assert (telemetry.only_call["error.type"], waiting()) == ("TimeoutError", 0)
 
