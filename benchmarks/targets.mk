@@ -1,4 +1,4 @@
-.PHONY: bench-placement bench-misses bench-overhead bench-scale bench-fleet bench-records bench-forecasts
+.PHONY: bench-placement bench-misses bench-overhead bench-scale bench-fleet bench-records bench-forecasts bench-logs
 
 bench-placement: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.placement --report
@@ -26,4 +26,12 @@ bench-overhead: .cache/overhead/.installed
 .cache/overhead/.installed: pyproject.toml benchmarks/sdk_overhead/peers.txt
 	$(PYTHON) -m venv .cache/overhead
 	.cache/overhead/bin/pip install --quiet --editable '.[dev]' --requirement benchmarks/sdk_overhead/peers.txt
+	@touch $@
+
+bench-logs: $(VENV)/.dev .cache/log-peers/.installed
+	$(BIN)/python -m benchmarks.logs --peers .cache/log-peers/bin $(ARGS)
+
+.cache/log-peers/.installed: benchmarks/logs/peers.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
 	@touch $@

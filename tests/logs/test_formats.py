@@ -303,8 +303,16 @@ def test_a_plain_logs_other_requests(report_of):
         logs.plain_entry(call, status=529, response="Overloaded"),
         logs.plain_entry(call, url=f"{call.url}/count_tokens", response={"input_tokens": 9}),
         logs.plain_entry(call, url=f"{call.url}/batches", response={"id": "msgbatch_1"}),
+        logs.plain_entry(call, url="https://llm.test/v2/chat", response={"usage": {"tokens": 9}}),
+        logs.plain_entry(call, request={"model": CLAUDE}),
     ])  # fmt: skip
-    assert (report.total_calls, report.failed_calls, report.not_counted, report.skipped) == (1, 1, (("batch", 1),), ())
+    assert (report.total_calls, report.failed_calls, report.skipped) == (2, 1, ())
+    assert (dict(report.not_counted), gaps(report)["prompt-not-seen"].calls) == ({"batch": 1, "other-route": 1}, 1)
+
+
+def test_a_log_with_no_calls_says_so(tmp_path, capsys):
+    assert main(["report", str(save(tmp_path / "log", map(logs.batch_input, chat(1))))]) == 0
+    assert "result file" in capsys.readouterr().err
 
 
 def test_prices_aliases_and_capabilities_for_logs(tmp_path, monkeypatch, capsys):

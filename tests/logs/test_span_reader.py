@@ -87,6 +87,12 @@ def test_a_call_from_a_tool_or_under_an_open_stream_is_its_own():
     assert len(records_of(outer, genai_span(second, outer, OFFICIAL))) == 2
 
 
+def test_a_task_that_outlives_a_calls_span_makes_calls_of_its_own():
+    first, second = chat(2)
+    outer = genai_span(first, scope=OFFICIAL)
+    assert len(records_of(outer, genai_span(second, outer))) == 2
+
+
 def test_damage_costs_only_its_own_span():
     reader, (call,) = SpanReader(), chat(1)
     reader.add(batch(genai_span(call) | {"startTimeUnixNano": "soon"}, genai_span(call)), 0)

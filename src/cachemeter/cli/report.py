@@ -46,6 +46,8 @@ def _why_empty(arguments: argparse.Namespace) -> str:
         ends = [("since", arguments.since, False), ("before", arguments.until, True)]
         period = " and ".join(f"{word} {_local_time(when, is_end)}" for word, when, is_end in ends if when)
         return f"There are records, but none {period}."
+    if any(map(records.holds_calls, files.list_files(arguments.paths))):
+        return "These logs hold no calls to a model. For a batch, give its result file too."
     return "There are no records here yet. A program writes them under CACHEMETER_RECORD=DIR, as its calls end."
 
 

@@ -13,13 +13,12 @@ from . import bedrock
 from .bodies import Shaper, answer_in, text
 from .fields import digest, seconds
 from .mention import Endpoint, LoggedPrompt, Mention, Origin
-from .plain import wire_that_answered
+from .plain import FIRST_ERROR_STATUS, wire_that_answered
 from .reshaped import ANTHROPIC_HOST
 
 ANTHROPIC_SOURCE, OPENAI_SOURCE, BEDROCK_SOURCE = "anthropic-batch", "openai-batch", "bedrock-batch"
 _URLS = {ANTHROPIC_SOURCE: f"https://{ANTHROPIC_HOST}", OPENAI_SOURCE: "https://api.openai.com", BEDROCK_SOURCE: ""}
 _NEVER_RAN = ("canceled", "expired", "batch_cancelled", "batch_expired")
-_FIRST_ERROR_STATUS = 400
 
 
 class Asked(NamedTuple):
@@ -66,7 +65,7 @@ def _asked(source: str, entry: Json, wire: Wire, body: Json, shaper: Shaper) -> 
 def _openai(entry: Json, saved_at: float) -> Answered | None:
     response, error = mapping(entry.get("response")), mapping(entry.get("error"))
     body = mapping(response.get("body"))
-    failed = bool(error) or int(response.get("status_code") or 0) >= _FIRST_ERROR_STATUS
+    failed = bool(error) or int(response.get("status_code") or 0) >= FIRST_ERROR_STATUS
     wire = wire_that_answered([body]) or (CHAT if failed or "choices" in body else None)
     if wire is None or error.get("code") in _NEVER_RAN:
         return None

@@ -65,7 +65,7 @@ def read(entry: Json, shaper: Shaper, body_at: Callable[[str], Any]) -> Mention 
         Endpoint(
             wire.name, f"https://bedrock-runtime.{region}.amazonaws.com" if region else "", model, PROVIDER, account
         ),
-        _prompt(wire, body, shaper) if body else CUT if request or "inputBodyS3Path" in given else LoggedPrompt(),
+        _prompt(wire, body, shaper) if body else CUT if request or given.get("inputBodyS3Path") else LoggedPrompt(),
         answer._replace(ids=(*answer.ids, *texts(entry.get("requestId")))),
         (reasons.COARSE_TIMES,),
     )

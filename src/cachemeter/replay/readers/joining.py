@@ -94,13 +94,12 @@ class Joiner:
         return call
 
     def _only_repeats_others(self, node: _Node) -> bool:
-        """It is around several calls that were billed, or around attempts of which none is the same as itself."""
-        if node.mention.key not in self._children or node.sources:
+        """It is around several calls that were answered. Two sources that saw one size saw one call."""
+        billed = [] if node.sources else [each.mention for each in self._inner(node) if not each.mention.answer.failed]
+        if len(billed) < 2:
             return False
-        inner = self._inner(node)
-        billed = {_counts(each.mention).input for each in inner if not each.mention.answer.failed}
-        from_each = [each.mention.source for each in inner if not each.mention.answer.failed]
-        return len(billed - {None}) > 1 or len(set(from_each)) < len(from_each)
+        sizes, sources = {_counts(each).input for each in billed} - {None}, {each.source for each in billed}
+        return len(sizes) > 1 or len(sources) < len(billed)
 
     def _is_inside_a_counted_sum(self, node: _Node) -> bool:
         outer = self._outer(node)
@@ -129,6 +128,8 @@ class Joiner:
         return answered or sorted(inner, key=lambda each: each.mention.end)[-1:]
 
     def _inner(self, node: _Node) -> list[_Node]:
+        if node.mention.key not in self._children:
+            return []
         found, level = [], [node.mention.key]
         for _ in range(_DEEPEST):
             children = [self._known.get(child) for key in level for child in self._children.get(key, ())]
@@ -254,7 +255,8 @@ def _covers(outer: Mention, inner: Mention) -> bool:
     """Some instrumentations leave an open stream's span current, so that later calls become its children."""
     if _counts(outer).input and _counts(inner).input and _counts_agree(outer, inner):
         return outer.source != inner.source or not _ids_conflict(outer, inner)
-    return outer.source != inner.source and _same_model(outer, inner)
+    is_in_time = inner.start <= outer.end + _CLOCK_SLACK_SECONDS  # A task can outlive the span that it started in.
+    return outer.source != inner.source and is_in_time and _same_model(outer, inner)
 
 
 def _may_be(one: Mention, other: Mention) -> bool:

@@ -96,7 +96,7 @@ def _prompt(entry: Json, call_type: str, shaper: Shaper) -> LoggedPrompt:
     if not messages or "generate_content" in call_type:
         return LoggedPrompt()
     encoded = encode(body)
-    if _CUT_MARKS.search(encoded):
+    if b"litellm" in encoded and _CUT_MARKS.search(encoded):  # The first test is ten times as fast.
         return CUT
     blind_spots = (reasons.MEDIA_DROPPED,) if _MEDIA_MARKS in encoded else ()
     if "responses" in call_type:

@@ -30,6 +30,10 @@ def whole_request(attributes: Mapping[str, Any], scope: str) -> tuple[Wire, Json
     return ANTHROPIC if is_anthropics else CHAT, body
 
 
+def hides_images(attributes: Mapping[str, Any]) -> bool:
+    return '"__REDACTED__"' in str(attributes.get("input.value"))
+
+
 def whole_response(attributes: Mapping[str, Any]) -> Json:
     return mapping(decoded(attributes.get("output.value")))
 

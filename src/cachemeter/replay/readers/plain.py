@@ -1,5 +1,6 @@
 """The plain form that any gateway can write: a time, a URL, a request and a response. `docs/logs.md` describes it."""
 
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,14 +12,16 @@ from ...wires.converse import CONVERSE
 from ...wires.gemini import GEMINI
 from ...wires.openai import CHAT, RESPONSES
 from ...wires.prompt import Json
-from ...wires.routes import route_of
+from ...wires.routes import Route, route_of
 from ...wires.unmetered import unmetered_post
 from .bodies import CUT, Shaper, answer_in, text, texts
 from .fields import digest, seconds, unquoted
 from .mention import Answer, Endpoint, LogError, LoggedPrompt, Mention, Origin
 
 SOURCE = "plain-log"
-_FIRST_ERROR_STATUS = 400
+FIRST_ERROR_STATUS = 400
+_PROMPT_FIELDS = ("messages", "input", "contents", "prompt")
+_FREE_OF_A_CACHE = re.compile(r"token|embed|moderation|rerank|/images/|/audio/", re.I)
 
 
 def is_entry(entry: Json) -> bool:
@@ -31,39 +34,49 @@ def read(entry: Json, shaper: Shaper) -> Mention | None:
     if "response" not in entry:
         raise LogError("response is missing")
     start, request = seconds(entry.get("time"), "time"), unquoted(entry.get("request"))
-    end, first_byte = (_later_time(entry, field, start) for field in ("end", "first_byte"))
     body, events, route = mapping(request), _events(entry["response"]), route_of(url)
-    wire = (route.wire_for(body) if body else route.wire or route.wire_for(body)) if route else None
-    wire = wire or (None if route else wire_that_answered(events))
-    model = (route and route.model) or text(body.get("model"))
+    base = route.base if route else url.partition("?")[0]
+    host, wire = urlsplit(base).hostname or "", _wire_of(route, body) or wire_that_answered(events)
     if wire:
-        wire = wire.on_host(urlsplit(url).hostname or "")
-        prompt = shaper.read(wire, body, SOURCE) if body else CUT if request else LoggedPrompt()
-        failed = int(entry.get("status") or 0) >= _FIRST_ERROR_STATUS or any(mapping(e).get("error") for e in events)
+        wire, missing = wire.on_host(host), CUT if text(request) else LoggedPrompt()
+        prompt = shaper.read(wire, body, SOURCE) if _has_a_prompt(body) else missing
+        failed = int(entry.get("status") or 0) >= FIRST_ERROR_STATUS or any(mapping(e).get("error") for e in events)
         answer = answer_in(wire, events, body, failed=failed)
-    elif reason := unmetered_post(url, body):
+    elif route is None and (reason := _why_not_counted(url, body)):
         prompt, answer = LoggedPrompt(), Answer(not_counted=reason)
     else:
         return None
-    base = route.base if route else url.partition("?")[0]
-    account = f"{urlsplit(base).hostname} {entry.get('account')}"
+    model = (route and route.model) or text(body.get("model")) or answer.served_by or "unknown"
     service, release, site = (text(entry.get(field)) for field in ("service", "release", "site"))
+    end, first_byte = (_later_time(entry, field, start) for field in ("end", "first_byte"))
+    blocks = prompt.shape and list(prompt.shape.blocks.fingerprints)
     return Mention(
-        digest(
-            start, url, entry.get("id"), site, events, prompt.shape and hash(tuple(prompt.shape.blocks.fingerprints))
-        ),
+        digest(start, url, entry.get("id"), site, events, blocks),
         start,
         end or start,
         SOURCE,
         Origin(service, release, None, site, stored_tags(mapping(entry.get("tags")).items())),
-        Endpoint(
-            wire.name if wire else "", base, model or answer.served_by or "unknown", route and route.provider, account
-        ),
+        Endpoint(wire.name if wire else "", base, model, route and route.provider, f"{host} {entry.get('account')}"),
         prompt,
         answer._replace(ids=(*answer.ids, *texts(entry.get("id")))),
         () if end else (reasons.COARSE_TIMES,),
         first_byte,
     )
+
+
+def _has_a_prompt(body: Json) -> bool:
+    return not body.keys().isdisjoint(_PROMPT_FIELDS)
+
+
+def _wire_of(route: Route | None, body: Json) -> Wire | None:
+    if route is None:
+        return None
+    return route.wire if route.wire and not _has_a_prompt(body) else route.wire_for(body)
+
+
+def _why_not_counted(url: str, body: Json) -> str | None:
+    is_a_call = _has_a_prompt(body) and not _FREE_OF_A_CACHE.search(url.partition("?")[0])
+    return unmetered_post(url, body) or (reasons.OTHER_ROUTE if is_a_call else None)
 
 
 def _later_time(entry: Json, field: str, start: float) -> float | None:

@@ -1,8 +1,6 @@
-"""From the mentions of one call to its record: the best prompt among them, the best counts, and a price."""
+"""From the mentions of one call to its record: a target, a price, and the markers that the log may hide."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, reduce
-from urllib.parse import urlsplit
 
 from xxhash import xxh3_64_intdigest
 
@@ -17,14 +15,13 @@ from ...model.labels import MAX_MODELS, MAX_SITES, CappedLabels, clean
 from ...model.measurement import NOT_APPLICABLE, UNKNOWN, unmeasured
 from ...model.record import Moment, Outcome, Record, Request, Worker
 from ...model.shape import Shape
-from ...model.tags import merged
 from ...model.target import Target
 from ...model.usage import Usage
-from ...otel import names
 from ...wires.prompt import encode
 from ...wires.shaping import changed_tools
+from .choosing import best_of, has_a_host
 from .markers import with_markers_from_counts
-from .mention import Answer, Endpoint, Mention, Origin
+from .mention import Answer, Mention
 
 
 class Records:
@@ -42,36 +39,30 @@ class Records:
         self._latest_shapes: BoundedDict[str, Shape] = BoundedDict(MAX_SITES + 1)
 
     def of(self, mentions: Sequence[Mention]) -> Record:
-        prompted, answered = max(mentions, key=_worth_of_prompt), max(mentions, key=_worth_of_answer)
-        best_first = [answered, prompted, *mentions]
-        answer = answered.answer._replace(several_passes=any(each.answer.several_passes for each in mentions))
-        request = self._request(prompted if prompted.prompt.shape else answered, prompted, best_first)
-        outcome = self._outcome(request, answer, answered.start)
+        call = mentions[0] if len(mentions) == 1 else best_of(mentions)
+        request = self._request(call)
+        outcome = self._outcome(request, call.answer, call.start)
         if shape := request.shape:
-            request = self._with_markers(request, shape, answer.usage)
-        timed = min(mentions, key=lambda each: (reasons.COARSE_TIMES in each.blind_spots, each.start))
-        first_byte = next((each.first_byte for each in mentions if each.first_byte), None)
-        is_streamed = first_byte is not None and timed.start <= first_byte < timed.end
-        started = _moment(first_byte, 1) if first_byte and is_streamed else None
-        return Record(request, outcome, _moment(timed.start, 0), started, _moment(timed.end, 2))
+            request = _with_markers(request, shape, call.answer.usage)
+        started = _moment(call.first_byte, 1) if call.first_byte and call.start <= call.first_byte < call.end else None
+        return Record(request, outcome, _moment(call.start, 0), started, _moment(call.end, 2))
 
-    def _request(self, named: Mention, prompted: Mention, best_first: list[Mention]) -> Request:
-        endpoint, prompt = _endpoint(prompted if prompted.prompt.shape else named, best_first), prompted.prompt
-        origin = _origin(best_first)
-        target = self._targets.find(endpoint.wire, endpoint.url, endpoint.model, endpoint.provider, prompt.asked)
-        blind_spots = *prompt.blind_spots, *prompted.blind_spots
+    def _request(self, call: Mention) -> Request:
+        endpoint, origin, prompt = call.endpoint, call.origin, call.prompt
+        url = endpoint.url if has_a_host(endpoint.url) else ""
+        target = self._targets.find(endpoint.wire, url, endpoint.model, endpoint.provider, prompt.asked)
         service, release = (name and clean(name) for name in origin[:2])
-        site = self._sites[origin.site or origin.service or named.source]
+        site = self._sites[origin.site or origin.service or call.source]
         return Request(
             Worker(clean(origin.instance or service or "log"), service, release),
             site,
             target,
             xxh3_64_intdigest(encode(f"{target.provider} {endpoint.account} {prompt.shape and prompt.shape.form}")),
-            self._sources[named.source],
+            self._sources[call.source],
             prompt.shape and self._naming_changed_tools(prompt.shape, site),
             prompt.missing,
             tags=origin.tags,
-            blind_spots=blind_spots if prompt.shape else (),
+            blind_spots=(*prompt.blind_spots, *call.blind_spots) if prompt.shape else (),
         )
 
     def _naming_changed_tools(self, shape: Shape, site: str) -> Shape:
@@ -95,15 +86,16 @@ class Records:
         )
         return Outcome(measured, answer.failed, answer.several_passes, context_cleared=answer.context_cleared)
 
-    def _with_markers(self, request: Request, shape: Shape, usage: Usage | None) -> Request:
-        is_reshaped = reasons.RESHAPED in request.blind_spots
-        if is_reshaped and request.target.capability.implicit_breakpoint:
-            shape = shape._replace(implicit="short")
-        elif usage and _hides_markers(shape, request.target, is_reshaped):
-            shape = with_markers_from_counts(shape, usage)
-            if shape.markers and not is_reshaped:  # A layer below the log added them.
-                request = request._replace(blind_spots=(reasons.RESHAPED, *request.blind_spots))
-        return request._replace(shape=shape)
+
+def _with_markers(request: Request, shape: Shape, usage: Usage | None) -> Request:
+    is_reshaped = reasons.RESHAPED in request.blind_spots
+    if is_reshaped and request.target.capability.implicit_breakpoint:
+        shape = shape._replace(implicit="short")
+    elif usage and _hides_markers(shape, request.target, is_reshaped):
+        shape = with_markers_from_counts(shape, usage)
+        if shape.markers and not is_reshaped:  # A layer below the log added them.
+            request = request._replace(blind_spots=(reasons.RESHAPED, *request.blind_spots))
+    return request._replace(shape=shape)
 
 
 def _hides_markers(shape: Shape, target: Target, is_reshaped: bool) -> bool:
@@ -114,42 +106,3 @@ def _hides_markers(shape: Shape, target: Target, is_reshaped: bool) -> bool:
 def _moment(time: float, rank: int) -> Moment:
     """The rank keeps a call's events in order where its times are all the same."""
     return Moment(time, round(time * 1e6) * 1000 + rank)
-
-
-def _worth_of_prompt(mention: Mention) -> tuple[object, ...]:
-    """The source breaks ties, so that every call of a conversation is taken in the same form."""
-    prompt, shape = mention.prompt, mention.prompt.shape
-    is_as_sent, has_tools = reasons.RESHAPED not in prompt.blind_spots, bool(shape and shape.layout.tools_end)
-    return shape is not None, is_as_sent, has_tools, prompt.missing != reasons.PROMPT_NOT_SEEN, mention.source
-
-
-def _worth_of_answer(mention: Mention) -> tuple[object, ...]:
-    usage = mention.answer.usage or Usage()
-    known = usage.read is not None and not usage.problem, usage.input is not None, usage.write is not None
-    is_ours, context = mention.source == names.SCOPE, sum(map(bool, mention.answer.price_context))
-    return *known, is_ours, usage.write_long is not None, context, not mention.answer.failed, mention.source
-
-
-def _endpoint(main: Mention, mentions: list[Mention]) -> Endpoint:
-    """A framework's span may know neither the host nor the provider, nor the model as the provider names it."""
-    endpoints = [each.endpoint for each in mentions]
-    located = next((each for each in endpoints if _has_a_host(each.url)), endpoints[0])
-    model = next((each.model for each in (located, *endpoints) if each.model != "unknown"), "unknown")
-    provider = next((each.provider for each in (located, *endpoints) if each.provider), None)
-    return main.endpoint._replace(url=located.url if _has_a_host(located.url) else "", model=model, provider=provider)
-
-
-@lru_cache(maxsize=512)
-def _has_a_host(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-
-
-def _origin(mentions: list[Mention]) -> Origin:
-    """The application's own spans come first, before those of the provider's API."""
-    origins = sorted((each.origin for each in mentions), key=lambda origin: origin.service == "claude-platform")
-    site = next((each.site for each in origins if each.site), None)
-    return origins[0]._replace(site=site, tags=reduce(merged, (each.tags for each in reversed(origins))))

@@ -171,7 +171,10 @@ def _prompt(span: Span, endpoint: Endpoint, request: tuple[Wire, Json] | None, s
     attributes = span.attributes
     if request:
         host = urlsplit(endpoint.url).hostname or reshaped.ANTHROPIC_HOST
-        return CUT if _is_scrubbed(attributes) else shaper.read(request[0].on_host(host), request[1], "span")
+        blind_spots = (reasons.MEDIA_DROPPED,) if openinference.hides_images(attributes) else ()
+        return (
+            CUT if _is_scrubbed(attributes) else shaper.read(request[0].on_host(host), request[1], "span", blind_spots)
+        )
     try:
         if whole := vercel.read_prompt(attributes, endpoint, shaper) or genai.read_prompt(attributes, endpoint, shaper):
             return CUT if whole.shape and (span.lost_attributes or _is_scrubbed(attributes)) else whole
@@ -196,4 +199,7 @@ def _met_a_length_limit(attributes: Mapping[str, Any]) -> bool:
     lengths = {key: len(value) for key, value in attributes.items() if isinstance(value, str)}
     longest = max(lengths.values(), default=0)
     is_round = longest in _USUAL_LIMITS or any(longest % step == 0 for step in _STEPS_OF_LIMITS)
-    return is_round and any(length == longest and key.startswith(_FLATTENED) for key, length in lengths.items())
+    beside_cut_json = lengths.get("input.value") == longest and attributes["input.value"].startswith("{")
+    return (is_round or beside_cut_json) and any(
+        length == longest and key.startswith(_FLATTENED) for key, length in lengths.items()
+    )
