@@ -35,6 +35,7 @@ RESAVED = {
     "each-pretty": lambda entries: "\n".join(json.dumps(entry, indent="\t") for entry in entries).encode(),
     "gzip-members": lambda entries: b"".join(gzip.compress(lines([entry]).encode()) for entry in entries),
     "gzip-twice": lambda entries: gzip.compress(gzip.compress(lines(entries).encode())),
+    "numbers-as-text": lambda entries: lines(json.loads(json.dumps(entries), parse_int=str)).encode(),
     "zstd": lambda entries: zstd().compress(lines(entries).encode()),
     "nan-and-surrogate": lambda entries: lines(e | {"note": [float("nan"), "\ud83d"]} for e in entries).encode(),
 }
@@ -92,6 +93,11 @@ def test_a_pretty_document_that_breaks_off_keeps_what_came_before(tmp_path, call
     text = json.dumps({"data": [logs.jaeger_download(call)["data"][0] for call in calls]}, indent=2)
     (tmp_path / "log").write_text(text[:-900])
     assert (figures(report := read_report(tmp_path)), skipped(report)) == (totals(calls[:3]), {"damaged-line": 1})
+
+
+def test_a_stray_line_before_a_pretty_list(tmp_path, calls):
+    (tmp_path / "log").write_text("Fetching...\n" + json.dumps(list(map(logs.plain_entry, calls)), indent=2))
+    assert (figures(report := read_report(tmp_path)), skipped(report)) == (totals(calls), {"damaged-line": 1})
 
 
 def test_gzip_that_breaks_off_keeps_what_came_before(tmp_path, calls):

@@ -217,6 +217,12 @@ def test_a_batch_is_priced_at_half_and_joins_its_input(tmp_path, report_of):
     assert (figures(report), causes(report)) == (totals(calls), {"system-changed"})
 
 
+def test_a_batch_of_an_older_claude_is_at_half_too(report_of):
+    (call,) = sent([questions()[0] | {"model": "claude-sonnet-4-20250514"}])
+    direct = report_of([logs.plain_entry(call)]).spent_usd.value
+    assert report_of([logs.batch_result(call)]).spent_usd.value == pytest.approx(direct / 2)
+
+
 def test_a_batch_never_shows_expiry_or_an_unexplained_miss(tmp_path):
     calls = list(sent(questions(), gap=600))
     report = read_report(

@@ -14,6 +14,7 @@ from . import price_list, regions
 
 _STANDARD = (None, "", "standard", "default", "auto", "standard_only", "on_demand", "unspecified")
 _CLAUDE_LONG_WRITE = 2  # This multiplies the input rate. The list leaves it out for many models of these resellers.
+_ANTHROPIC_BATCH_SHARE = 0.5  # of every rate, on every model. The list leaves it out for older ones.
 _CLAUDE_RESELLERS = ("openrouter", "gcp.vertex_ai")
 _REFRESH_SECONDS = 1800  # Listed prices change on dates and at half hours.
 _MAX_CARDS = 1024
@@ -78,13 +79,18 @@ def _card_of(model: Any, target: Target, context: tuple[str | None, ...], now: f
     tier, speed, inference_geo = (value and value.lower() for value in context)
     wanted = {"processing" if tier == "batch" else "service_tier": tier, "speed": speed}
     variant = {key: str(value) for key, value in wanted.items() if value not in _STANDARD}
-    prices = price_list.listed_prices(model, variant, regions.price_date(target, model.id, now))
+    date, share = regions.price_date(target, model.id, now), 1.0
+    prices = price_list.listed_prices(model, variant, date)
+    if prices is None and target.provider == "anthropic" and variant == {"processing": "batch"}:
+        prices, share = price_list.listed_prices(model, {}, date), _ANTHROPIC_BATCH_SHARE
     if prices is None:
         return reasons.NO_TIER_RATE
     factor = regions.premium(target, model.id, inference_geo, now)
     if isinstance(factor, str):
         return factor
-    return _listed_card(prices, factor, resold_claude="claude" in model.id and target.provider in _CLAUDE_RESELLERS)
+    return _listed_card(
+        prices, share * factor, resold_claude="claude" in model.id and target.provider in _CLAUDE_RESELLERS
+    )
 
 
 def _billed_model(target: Target, served_by: str | None) -> tuple[Any, Any]:

@@ -9,6 +9,7 @@ from ...wires.base import Reading, Wire
 from ...wires.prompt import Json, UnreadablePrompt
 from ...wires.responses import usage_in
 from ...wires.shaping import prompt_in, shape_of, tool_names
+from .fields import with_numbers
 from .mention import Answer, LoggedPrompt
 
 CUT = LoggedPrompt(missing=reasons.PROMPT_CUT)
@@ -53,6 +54,9 @@ def answer_in(wire: Wire, events: Iterable[object], body: Json, *, failed: bool 
             wire.read_event(reading, event)
     if_missing = wire.silent_stream_reason(body) if body.get("stream") is True else reasons.NO_USAGE
     usage = None if reading.usage is None else usage_in(wire, reading, if_missing)
+    if usage and usage.problem == reasons.INVALID_COUNT:
+        reading.usage = with_numbers(reading.usage)
+        usage = usage_in(wire, reading, if_missing)
     return Answer(
         usage,
         reasons.CALL_FAILED if failed or reading.failed else if_missing,

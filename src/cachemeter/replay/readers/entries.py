@@ -25,6 +25,7 @@ _LONGEST_TOKEN = 16  # An error this near the end of what has been read may be o
 _TIME = r"\d{4}-\d\d-\d\dT[\d:.]+Z "
 _BETWEEN = re.compile(rf"[\s,\[\]\ufeff\x00\x1a\x1e]*(?:{_TIME})?")
 _ENVELOPE = re.compile(r'\{\s*"(?:data|events|requests|resourceSpans|resourceLogs|batches)"\s*:\s*\[')
+_NEXT_UNINDENTED = re.compile(rf"\n(?=(?:{_TIME})?[\[{{])")
 _decoder = json.JSONDecoder()
 
 
@@ -128,9 +129,9 @@ class Entries:
         return f"not JSON from {f'line {its_line}, ' * (its_line != line)}column {error.colno}"
 
     def _skip_damage(self) -> None:
-        """To the next line that opens an object and is indented as the damaged one was."""
+        """To the next line that opens an entry and is indented as the damaged one was."""
         before = self._text[self._text.rfind("\n", 0, self._at) + 1 : self._at]
-        next_entry = re.compile(rf"\n(?={before if before.isspace() else ''}(?:{_TIME})?\{{)")
+        next_entry = re.compile(rf"\n(?={before}\{{)") if before.isspace() else _NEXT_UNINDENTED
         while not (found := next_entry.search(self._text, self._at)):
             self._at = max(self._at, len(self._text) - _LOOKAHEAD)
             if not self._read(_CHUNK):

@@ -9,6 +9,7 @@ from xxhash import xxh3_128_hexdigest
 from ...wires.prompt import encode
 from .mention import LogError, checked_time
 
+_MOST_DIGITS = 10  # of a count of tokens
 _EARLIEST_SECONDS = 1e8  # 1973. A number that is a thousand times as large is in a finer unit.
 
 
@@ -33,6 +34,13 @@ def unquoted(value: Any) -> Any:
         return json.loads(value) if isinstance(value, str) else value
     except ValueError:
         return value
+
+
+def with_numbers(value: Any) -> Any:
+    """Some exports write every number as a string."""
+    if isinstance(value, dict):
+        return {key: with_numbers(each) for key, each in value.items()}
+    return int(value) if isinstance(value, str) and value.isdecimal() and len(value) <= _MOST_DIGITS else value
 
 
 def digest(*values: object) -> str:

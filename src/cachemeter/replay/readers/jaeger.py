@@ -1,7 +1,6 @@
 """A trace as Jaeger's UI and its HTTP API give it."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from ...wires.prompt import Json
 from .mention import Origin
@@ -21,12 +20,7 @@ def _origin(process: Json) -> Origin:
 
 
 def _tags(holder: Json) -> Json:
-    return {tag["key"]: _value(tag) for tag in holder.get("tags") or ()}
-
-
-def _value(tag: Json) -> Any:
-    value = tag.get("value")
-    return int(value) if tag.get("type") == "int64" and isinstance(value, str) else value
+    return {tag["key"]: tag.get("value") for tag in holder.get("tags") or ()}
 
 
 def span_of(span: Json, origin: Origin) -> Span:
@@ -46,6 +40,6 @@ def span_of(span: Json, origin: Origin) -> Span:
         str(tags.get("otel.scope.name") or tags.get("otel.library.name") or ""),
         origin,
         tags.get("error") in (True, "true") or tags.get("otel.status_code") == "ERROR",
-        bool(tags.get("otel.dropped_attributes_count")),
+        bool(int(tags.get("otel.dropped_attributes_count") or 0)),
         samples or is_sampled(tags.get("w3c.tracestate")),
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...wires.prompt import Json
+from .fields import with_numbers
 from .mention import LogError, Origin
 from .spans import Span, is_sampled, origin_of
 
@@ -78,17 +79,9 @@ def _value(value: Json | None) -> Any:
     if "stringValue" in value:
         return value["stringValue"]
     if "intValue" in value:
-        return _number(value["intValue"])
+        return with_numbers(value["intValue"])  # Python writes it as a string, and JavaScript as a number.
     if "arrayValue" in value:
         return list(map(_value, value["arrayValue"].get("values") or ()))
     if "kvlistValue" in value:
         return attributes_of(value["kvlistValue"], "values")
     return next(iter(value.values()))
-
-
-def _number(given: Any) -> Any:
-    """Python writes it as a string, and JavaScript as a number. Anything else is left to be refused as a count."""
-    try:
-        return int(given) if isinstance(given, str) else given
-    except ValueError:
-        return given

@@ -14,6 +14,7 @@ from ...wires.base import Wire
 from ...wires.prompt import Json
 from . import genai, openinference, openllmetry, reshaped, vercel
 from .bodies import CUT, Shaper, answer_in, texts
+from .fields import with_numbers
 from .mention import Answer, Endpoint, Link, LoggedPrompt, Mention, Origin, checked_time, likely_wire
 
 _PLATFORM = "com.anthropic.claude-platform"
@@ -100,6 +101,8 @@ def _declares_inference(span: Span) -> bool | None:
 
 def _mention(span: Span, key: str, shaper: Shaper, *, is_declared: bool) -> Mention | None:
     attributes, call = span.attributes, foreign.read_span(span.attributes, span.scope)
+    if call.usage and call.usage.problem == reasons.INVALID_COUNT:
+        call = foreign.read_span(with_numbers(attributes), span.scope)
     request = openinference.whole_request(attributes, span.scope)
     answer = _answer(span, call, request)
     if answer.usage is None and not (is_declared and _may_be_billed(span, answer)):
