@@ -127,7 +127,6 @@ def _spend_log_cut(call):
         _oldest_messages_cut,
         _json_cut,
         _spend_log_cut,
-        lambda call: logs.old_openllmetry_spans(call, longest=4096),
         lambda call: logs.old_openllmetry_spans(call, droppedAttributesCount=3),
         lambda call: logs.litellm_payload(call, messages="[{'role': 'sys...truncated by litellm, this logger"),
         lambda call: logs.litellm_payload(call, messages=[{"role": "user", "content": "redacted-by-litellm"}]),
@@ -139,6 +138,20 @@ def test_a_cut_prompt_is_only_metered(report_of, form):
     report = report_of(map(form, calls))
     assert (figures(report), report.misses, report.lost_usd.is_known) == (totals(calls), (), False)
     assert gaps(report)["prompt-cut"].calls == 4 and gaps(report)["prompt-cut"].advice
+
+
+def test_texts_that_met_a_limit_on_length_show_a_change_and_never_a_repeat(report_of):
+    def shortened(calls):
+        return report_of(logs.old_openllmetry_spans(call, longest=4096) for call in calls)
+
+    for calls, expected in (chat(clock=True), {"system-changed"}), (chat(gap=600), set()):
+        report = shortened(calls)
+        assert (causes(report), report.lost_usd.is_known, gaps(report)["prompt-cut"].calls) == (expected, False, 4)
+
+
+def test_a_whole_text_of_a_round_length_is_not_taken_for_cut(report_of):
+    requests = [each | {"system": [text_block(logs.RULES[:8000], **MARK)]} for each in logs.conversation()]
+    assert causes(report_of(map(logs.old_openllmetry_spans, sent(requests, gap=600)))) == {"expired"}
 
 
 def test_no_prompt_says_what_to_switch_on(report_of):

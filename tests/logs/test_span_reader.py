@@ -54,11 +54,25 @@ def test_calls_of_one_size_at_one_time_stay_apart():
     assert len(records_of(*with_ids)) == len(records_of(*without)) == len(records_of(*without, *with_ids)) == 3
 
 
+def test_two_layers_with_no_id_or_parent_in_common():
+    (call,) = chat(1)
+    usage = genai_usage(call, with_id=False)
+    own = span(SDK, call.time, usage | {"gen_ai.usage.output_tokens": 5})
+    doubled_output = span(OFFICIAL, call.time, usage | {"gen_ai.usage.output_tokens": 10})
+    no_usage = span(OFFICIAL, call.time, {key: usage[key] for key in usage if "usage" not in key})
+    logged_afterwards = span(
+        "logfire.anthropic", call.time + 1.01, usage | {"logfire.span_type": "log", "duration": 0.001}, seconds=0
+    )
+    for other in doubled_output, no_usage, logged_afterwards:
+        assert inputs(records_of(own, other)) == inputs(records_of(other, own)) == [call.counts[0]]
+
+
 def test_a_server_that_repeats_one_id_is_not_believed():
     (call,) = chat(1)
     short = [span(SDK, call.time + at, genai_usage(call) | {"gen_ai.response.id": "msg_1"}) for at in range(3)]
     long = [genai_span(each, more={"gen_ai.response.id": call.response["id"]}) for each in chat(3)]
-    assert len(records_of(*short)) == len(records_of(*long)) == 3
+    same_request_id = [genai_span(chat(1)[0], more={"anthropic.request.id": "req_0123456789abcdef"}) for _ in range(3)]
+    assert len(records_of(*short)) == len(records_of(*long)) == len(records_of(*same_request_id)) == 3
 
 
 def test_a_span_around_several_calls_only_repeats_them():

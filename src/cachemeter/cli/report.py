@@ -1,6 +1,7 @@
 """`cachemeter report`: one report from record folders and files."""
 
 import argparse
+import gc
 from datetime import datetime
 
 from ..replay import files
@@ -10,6 +11,8 @@ from ..replay.times import seconds_of
 from ..report import words
 from ..report.report import Report
 from . import models, outputs, progress, records
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # At the default of 700, a fifth of a large report goes to looking for cycles.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _read(arguments: argparse.Namespace) -> Report:
     records.check_paths(arguments.paths, arguments.json, arguments.html)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     own = models.load(arguments.models) if arguments.models else {}
     with progress.shown() as advance:
         report = read_report(

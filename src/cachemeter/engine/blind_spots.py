@@ -16,9 +16,12 @@ _ABOUT_THE_PREVIOUS_TURN = {causes.HISTORY_REWRITTEN, causes.HISTORY_TRIMMED, ca
 # These rest on content having stayed the same. The others rest on a difference, which leaving data out cannot make.
 _ABOUT_SAMENESS = {causes.NEW_CONTENT_FIRST, *_ABOUT_MARKERS, *_ABOUT_CALLS_BETWEEN, *_ABOUT_OVERLAP}
 
+_HIDING_CONTENT = (reasons.MEDIA_DROPPED, reasons.PROMPT_CUT)  # How much was repeated is not known either.
+
 _RULED_OUT = {
     reasons.RESHAPED: {causes.UNEXPLAINED, *_ABOUT_MARKERS},
     reasons.MEDIA_DROPPED: _ABOUT_SAMENESS,
+    reasons.PROMPT_CUT: _ABOUT_SAMENESS,
     reasons.SAMPLED: _ABOUT_CALLS_BETWEEN,
     reasons.COARSE_TIMES: _ABOUT_OVERLAP,
     reasons.NO_TIMES: {*_ABOUT_CALLS_BETWEEN, *_ABOUT_OVERLAP, *_ABOUT_THE_PREVIOUS_TURN},
@@ -35,7 +38,7 @@ def within_sight(verdict: Verdict, blind_spots: Sequence[str], usage: Usage, now
         if blind_spot == reasons.COARSE_TIMES and _is_long_after(miss, now):
             continue
         kept = _faults_that_stand(miss.faults, blind_spot)
-        if len(kept) == len(miss.faults) and blind_spot != reasons.MEDIA_DROPPED:
+        if len(kept) == len(miss.faults) and blind_spot not in _HIDING_CONTENT:
             continue
         if kept and _only_lacks_a_later_marker(miss, kept, blind_spot, usage):
             verdict = verdict._replace(miss=_with_only(miss, kept))

@@ -18,7 +18,7 @@ from .sizes import PrefixSizes
 
 MOST_ENTRIES = 100_000  # About 20 MB for each table of prefixes, and an hour's writes at 25 calls a second.
 # Of what a log may not show. Markers are not among them, since a replay that lacks them fails its own check.
-_NEEDED_FOR_A_REPLAY = reasons.NO_TIMES, reasons.SAMPLED, reasons.MEDIA_DROPPED
+_NEEDED_FOR_A_REPLAY = reasons.NO_TIMES, reasons.SAMPLED, reasons.MEDIA_DROPPED, reasons.PROMPT_CUT
 _FAN_OUT_SECONDS = 2  # By judgement: a response to a long prompt seldom starts sooner.
 
 

@@ -14,6 +14,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
+from ...model import reasons
 from ...model.tags import merged
 from ...model.usage import Usage
 from ...otel.other_spans import are_same_model
@@ -24,6 +25,7 @@ _DEEPEST = 64  # An agent framework nests about ten spans around a call.
 _MOST_CANDIDATES = 64  # of one size in one second, so that a flood of identical calls stays cheap
 _CLOCK_SLACK_SECONDS = 1  # Some logs have whole seconds.
 _ROUNDING_SECONDS = 0.001  # Stores keep a span's times to different precisions.
+_ANY_SIZE = -1
 _NO_USAGE = Usage()
 
 
@@ -63,7 +65,8 @@ class Joiner:
             return
         shape = item.prompt.shape
         node = self._known[item.key] = _Node(item, shape.blocks.fingerprints[-1] if shape else None)
-        node.indexed_by += {*_unique_ids(item), *((item.source, *key) for key in _size_keys(item, (0,)))}
+        sizes = (_counts(item).input, _ANY_SIZE) if item.trace else (_counts(item).input,)
+        node.indexed_by += {*_unique_ids(item), *((item.source, *key) for key in _time_keys(item, sizes, (0,)))}
         for key in node.indexed_by:
             self._index.setdefault(key, {})[node] = None
         self._sources[item.source] = None
@@ -159,16 +162,19 @@ class Joiner:
         """Such evidence is weak, so it adds at most one mention from each other source: the nearest in time."""
         sources = {each.mention.source for each in group}
         own = max((each.mention for each in group), key=lambda mention: _counts(mention).input or 0)
-        keys = _size_keys(own, (-1, 0, 1))
+        size = _counts(own).input
+        # In one process, a layer can miss the usage that another sees.
+        keys = _time_keys(own, (size, _ANY_SIZE if size is None else None) if own.trace else (size,), (-1, 0, 1))
         for source in self._sources:
             if source in sources:
                 continue
             near = (islice(self._index.get((source, *key), ()), _MOST_CANDIDATES) for key in keys)
-            alike = [node for nodes in near for node in nodes if all(_may_be(e.mention, node.mention) for e in group)]
-            for node in sorted(alike, key=lambda each: abs(each.mention.end - own.end)):
+            alike = [node for nodes in near for node in nodes if _may_be(own, node.mention)]
+            for node in sorted(alike, key=lambda each: _distance(own, each.mention)):
                 theirs = self._surely_the_same(node)
                 their_sources = node.sources or {each.mention.source for each in theirs}
-                if sources.isdisjoint(their_sources) and not self._only_repeats_others(node):
+                conflicts = any(_ids_conflict(one.mention, other.mention) for one in group for other in theirs)
+                if sources.isdisjoint(their_sources) and not (conflicts or self._only_repeats_others(node)):
                     group += theirs
                     sources |= their_sources
                     break
@@ -191,8 +197,10 @@ class Joiner:
             del self._children[item.parent][item.key]
             if not self._children[item.parent]:
                 del self._children[item.parent]
-        for key in () if isinstance(known, Link) else known.indexed_by:
-            del self._index[key][known]  # type: ignore[arg-type]
+        if isinstance(known, Link):
+            return
+        for key in known.indexed_by:
+            del self._index[key][known]
             if not self._index[key]:
                 del self._index[key]
 
@@ -214,27 +222,32 @@ def _unique_ids(mention: Mention) -> list[str]:
     return [given for given in mention.answer.ids if len(given) >= _SHORTEST_UNIQUE_ID]
 
 
-def _size_keys(mention: Mention, offsets: tuple[int, ...]) -> list[tuple[int | None, bool, int]]:
+def _time_keys(mention: Mention, sizes: tuple[int | None, ...], offsets: tuple[int, ...]) -> list[tuple[object, ...]]:
     """A log's one time may be the call's start or its end."""
     seconds = sorted({int(time) + offset for time in (mention.start, mention.end) for offset in offsets})
-    return [(_counts(mention).input, mention.answer.failed, second) for second in seconds]
+    return [(size, mention.answer.failed, second) for size in sizes for second in seconds]
 
 
-def _counts_agree(one: Mention, other: Mention) -> bool:
+def _counts_agree(one: Mention, other: Mention, *, in_output_too: bool = True) -> bool:
     a, b = _counts(one), _counts(other)
-    pairs = (a.input, b.input), (a.read, b.read), (a.write, b.write), (a.output, b.output)
+    pairs = (a.input, b.input), (a.read, b.read), (a.write, b.write), (a.output if in_output_too else None, b.output)
     return all(x == y or x is None or y is None for x, y in pairs)
 
 
+def _distance(one: Mention, other: Mention) -> tuple[bool, bool, float]:
+    return _counts(one).input != _counts(other).input, not _counts_agree(one, other), abs(one.end - other.end)
+
+
 def _overlap(one: Mention, other: Mention) -> bool:
-    slack = 0 if one.trace and other.trace else _CLOCK_SLACK_SECONDS
+    are_exact = one.trace and other.trace and reasons.COARSE_TIMES not in (*one.blind_spots, *other.blind_spots)
+    slack = 0 if are_exact else _CLOCK_SLACK_SECONDS
     return max(one.start, other.start) <= min(one.end, other.end) + slack
 
 
 def _ids_conflict(one: Mention, other: Mention) -> bool:
-    """Each has an id of the same kind, such as `msg_`, and they have none in common."""
-    ours, theirs = one.answer.ids, other.answer.ids
-    return set(ours).isdisjoint(theirs) and any(a[:4] == b[:4] for a in ours for b in theirs)
+    """They have different ids of one kind, such as `msg_`."""
+    ours, theirs = set(one.answer.ids), set(other.answer.ids)
+    return any(a[:4] == b[:4] for a in ours - theirs for b in theirs - ours)
 
 
 def _same_model(one: Mention, other: Mention) -> bool:
@@ -245,6 +258,8 @@ def _same_model(one: Mention, other: Mention) -> bool:
 def _id_means_the_same(node: _Node, other: _Node) -> bool:
     """Unless the server gives one id to different calls, as a mock may."""
     one, two = node.mention, other.mention
+    if _ids_conflict(one, two):
+        return False
     if one.source != two.source:
         return _counts_agree(one, two) or _overlap(one, two)
     prompts_agree = node.last_block == other.last_block or None in (node.last_block, other.last_block)
@@ -261,8 +276,10 @@ def _covers(outer: Mention, inner: Mention) -> bool:
 
 def _may_be(one: Mention, other: Mention) -> bool:
     """For two mentions that neither an id nor a parent ties together."""
-    if one.trace and other.trace and one.trace != other.trace and one.origin[:3] != other.origin[:3]:
+    if not (one.trace and other.trace):
+        counts_fit = _counts_agree(one, other) and _counts(one).input == _counts(other).input
+    elif one.trace == other.trace or one.origin[:3] == other.origin[:3]:
+        counts_fit = _counts_agree(one, other, in_output_too=False)  # OpenLLMetry adds up a stream's running totals.
+    else:
         return False
-    return (
-        _overlap(one, other) and _counts_agree(one, other) and _same_model(one, other) and not _ids_conflict(one, other)
-    )
+    return counts_fit and _overlap(one, other) and _same_model(one, other)

@@ -3,19 +3,17 @@
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from ...model import reasons
 from ...model.tags import CONVERSATION, Tags, stored_tags
-from ...model.usage import Usage, count_usage
 from ...otel import foreign, names, other_spans
 from ...otel.foreign import ForeignCall, text_of
 from ...wires.base import Wire
 from ...wires.prompt import Json
-from . import genai, openinference, openllmetry, reshaped, vercel
-from .bodies import CUT, Shaper, answer_in, texts
+from . import openinference, own_spans, span_prompts, vercel
+from .bodies import Shaper, answer_in, texts
 from .fields import with_numbers
-from .mention import Answer, Endpoint, Link, LoggedPrompt, Mention, Origin, checked_time, likely_wire
+from .mention import Answer, Endpoint, Link, Mention, Origin, checked_time, likely_wire
 
 _PLATFORM = "com.anthropic.claude-platform"
 _PLATFORM_CALLS = "anthropic.messages.create"
@@ -29,9 +27,6 @@ _SESSION_KEYS = ("anthropic.session.id", "session.id", names.CONVERSATION_ID)
 _TAG_PREFIXES = (names.TAG, "ai.telemetry.metadata.", "traceloop.association.properties.")
 _TOOL_KEYS = frozenset({"gen_ai.tool.name", "tool.name", "ai.toolCall.name"})
 _SERVER_TOOL_RESULT = re.compile(r'"type": ?"(server_)?tool_call_response"')
-# A text of such a length is taken to have met a limit on the length of values. One in 500 has it by chance.
-_USUAL_LIMITS, _STEPS_OF_LIMITS = (128, 256, 500, 512, 2047, 4095, 8191, 65535), (1000, 1024)
-_FLATTENED = ("gen_ai.prompt.", "llm.input_messages.")
 
 
 class Span(NamedTuple):
@@ -110,12 +105,17 @@ def _mention(span: Span, key: str, shaper: Shaper, *, is_declared: bool) -> Ment
     model = str(request[1]["model"]) if request else call.model
     endpoint = Endpoint(request[0].name if request else likely_wire(model), call.url, model, call.provider)
     start, end = checked_time(span.start), max(checked_time(span.end), span.start)
-    sampling = reasons.SAMPLED if span.is_sampled else reasons.MAY_BE_SAMPLED
-    wait = _seconds_to_first_chunk(attributes)
-    return Mention(
-        key, start, end, span.scope or "unknown", span.origin, endpoint, _prompt(span, endpoint, request, shaper),
-        answer, (sampling,), None if wait is None else min(start + wait, end), span.trace,
-    )  # fmt: skip
+    blind_spots: tuple[str, ...] = (reasons.SAMPLED if span.is_sampled else reasons.MAY_BE_SAMPLED,)
+    if foreign.is_logfire_log(attributes) and isinstance(lasted := attributes.get("duration"), float):
+        # Logfire logs a stream once it has ended, with the time since its first chunk.
+        start, blind_spots = checked_time(start - max(lasted, 0)), (*blind_spots, reasons.COARSE_TIMES)
+    if request:
+        prompt = span_prompts.as_sent(attributes, endpoint, *request, shaper)
+    else:
+        prompt = span_prompts.as_reshaped(attributes, endpoint, answer.usage, shaper, lost_some=span.lost_attributes)
+    wait, source = _seconds_to_first_chunk(attributes), span.scope or "unknown"
+    first_byte = None if wait is None else min(start + wait, end)
+    return Mention(key, start, end, source, span.origin, endpoint, prompt, answer, blind_spots, first_byte, span.trace)
 
 
 def _may_be_billed(span: Span, answer: Answer) -> bool:
@@ -140,69 +140,8 @@ def _answer(span: Span, call: ForeignCall, request: tuple[Wire, Json] | None) ->
         return whole._replace(ids=(*whole.ids, *ids))
     ran_tools = bool(_SERVER_TOOL_RESULT.search(text_of(attributes, "gen_ai.output.messages") or ""))
     missing = reasons.CALL_FAILED if span.failed else reasons.NO_USAGE
-    usage = _our_own_usage(attributes) if span.scope == names.SCOPE else call.usage
-    answer = Answer(
-        usage, missing, call.served_by, (call.tier, None, None), ids, ran_tools or bool(usage and usage.parts)
-    )
     if span.scope == names.SCOPE:
-        reason = attributes.get(names.USAGE_REASON)
-        not_counted = reason if reason in (reasons.REPLAYED, reasons.BACKGROUND) else None
-        return answer._replace(missing=reason if reason in reasons.SENTENCES else missing, not_counted=not_counted)
+        return own_spans.answer_of(attributes, Answer(missing=missing, served_by=call.served_by, ids=ids))
+    several_passes = ran_tools or bool(call.usage and call.usage.parts)
+    answer = Answer(call.usage, missing, call.served_by, (call.tier, None, None), ids, several_passes)
     return vercel.with_providers_counts(answer, attributes, call)
-
-
-def _our_own_usage(attributes: Mapping[str, Any]) -> Usage | None:
-    """The span's dollars stand, since the application may have had prices of its own."""
-    if names.TOKENS_INPUT not in attributes:
-        return None
-    input, read, write, long, output, spent = map(
-        attributes.get,
-        (
-            names.TOKENS_INPUT,
-            names.TOKENS_READ,
-            names.TOKENS_WRITE,
-            names.TOKENS_WRITE_LONG,
-            names.TOKENS_OUTPUT,
-            names.COST_SPENT,
-        ),
-    )
-    usage = count_usage(input, read, write, inclusive=True, write_long=long, output=output)
-    return usage._replace(input_charge=float(spent)) if isinstance(spent, int | float) and 0 <= spent < 1e9 else usage
-
-
-def _prompt(span: Span, endpoint: Endpoint, request: tuple[Wire, Json] | None, shaper: Shaper) -> LoggedPrompt:
-    attributes = span.attributes
-    if request:
-        host = urlsplit(endpoint.url).hostname or reshaped.ANTHROPIC_HOST
-        blind_spots = (reasons.MEDIA_DROPPED,) if openinference.hides_images(attributes) else ()
-        return (
-            CUT if _is_scrubbed(attributes) else shaper.read(request[0].on_host(host), request[1], "span", blind_spots)
-        )
-    try:
-        if whole := vercel.read_prompt(attributes, endpoint, shaper) or genai.read_prompt(attributes, endpoint, shaper):
-            return CUT if whole.shape and (span.lost_attributes or _is_scrubbed(attributes)) else whole
-        flat = openinference.read_prompt(attributes, endpoint, shaper) or openllmetry.read_prompt(
-            attributes, endpoint, shaper
-        )
-    except IndexError:
-        return CUT
-    except (TypeError, KeyError, AttributeError):
-        return LoggedPrompt(missing=reasons.PROMPT_UNREADABLE)
-    if flat is None:
-        return LoggedPrompt()
-    return CUT if span.lost_attributes or _met_a_length_limit(attributes) else flat
-
-
-def _is_scrubbed(attributes: Mapping[str, Any]) -> bool:
-    return "logfire.scrubbed" in attributes
-
-
-def _met_a_length_limit(attributes: Mapping[str, Any]) -> bool:
-    """JSON that was cut no longer parses. A plain text that was cut shows only by its length."""
-    lengths = {key: len(value) for key, value in attributes.items() if isinstance(value, str)}
-    longest = max(lengths.values(), default=0)
-    is_round = longest in _USUAL_LIMITS or any(longest % step == 0 for step in _STEPS_OF_LIMITS)
-    beside_cut_json = lengths.get("input.value") == longest and attributes["input.value"].startswith("{")
-    return (is_round or beside_cut_json) and any(
-        length == longest and key.startswith(_FLATTENED) for key, length in lengths.items()
-    )
