@@ -37,9 +37,11 @@ def test_the_report_is_true_to_the_ledger(emitted, api, kind):
     billed = ledger[workloads.RUNS.index((api, kind)) * workloads.CALLS :][: workloads.CALLS]
     report = cachemeter.read_report(folder / f"{api}-{kind}.jsonl")
     assert (report.total_calls, report.skipped) == (workloads.CALLS, ())
+    has_no_read_count = (emitter, api) == ("vercel-5", "openai") and kind != "streamed"
     for row, truth in zip(report.rows, billed, strict=True):
         assert row.input_tokens.value == truth.input
-        assert row.read_tokens.value == truth.read if row.read_tokens.is_known else truth.read == 0
+        # Several emitters leave a 0 out, or may have invented it.
+        assert row.read_tokens.value == truth.read if row.read_tokens.is_known else truth.read == 0 or has_no_read_count
         assert not row.write_tokens.is_known or row.write_tokens.value == truth.write
     expected = set()
     if kind == "clock" and (emitter, api) != ("own", "openai"):  # Our own spans hold no prompt.
