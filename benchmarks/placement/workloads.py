@@ -158,6 +158,18 @@ def tenants_in_rounds(writer: Writer) -> Iterator[Prompt]:
     return (head.then(writer.question()) for head in cycle(heads))
 
 
+def many_tenants(writer: Writer) -> Iterator[Prompt]:
+    """All of them start before any comes back. Their system prompts may open with the same lines."""
+    opening = writer.text(50, 400) + "\n" if writer.chance(0.5) else ""
+    heads = [Prompt(system=(opening + writer.text(1200, 4000),)) for _ in range(writer.between(12, 25))]
+    return (head.then(writer.question()) for head in cycle(heads))
+
+
+def many_tenants_chatting(writer: Writer) -> Iterator[Prompt]:
+    chats = [writer.chat(Prompt(system=(writer.text(1200, 4000),)), 100) for _ in range(writer.between(12, 25))]
+    return (next(chat) for chat in cycle(chats))
+
+
 def two_turn_chats(writer: Writer) -> Iterator[Prompt]:
     head = Prompt(system=(writer.text(1100, 2000),))
 
@@ -222,6 +234,8 @@ WORKLOADS = {
     "documents-then-loops": Workload(change_of_shape(one_off_documents, agent_loops)),
     "loops-in-rounds": Workload(loops_in_rounds),
     "tenants-in-rounds": Workload(tenants_in_rounds),
+    "many-tenants": Workload(many_tenants),
+    "many-tenants-chatting": Workload(many_tenants_chatting),
     "two-turn-chats": Workload(two_turn_chats),
     "trimmed-in-steps": Workload(trimmed_in_steps),
     "passing-last-block": Workload(passing_last_block),
