@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 from unittest.mock import patch
 
 from opentelemetry.sdk.metrics import MeterProvider
@@ -27,7 +27,7 @@ class Clock:
 
 @contextmanager
 def instrumented(
-    clock: Clock, caching: Literal["observe", "apply"], tracing: TracerProvider | None = None
+    clock: Clock, caching: Literal["observe", "apply"], tracing: TracerProvider | None = None, **options: Any
 ) -> Iterator[None]:
     """A cachemeter that has learned nothing yet, and lives on ``clock``."""
     with patch("time.time", clock):
@@ -35,6 +35,7 @@ def instrumented(
             caching=caching,
             tracer_provider=tracing or TracerProvider(shutdown_on_exit=False),
             meter_provider=MeterProvider(shutdown_on_exit=False),
+            **options,
         )
         try:
             yield

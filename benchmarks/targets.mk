@@ -1,7 +1,14 @@
-.PHONY: bench-placement bench-misses bench-overhead bench-scale bench-fleet bench-records bench-forecasts bench-logs
+.PHONY: bench-placement bench-misses bench-overhead bench-scale bench-fleet bench-records bench-forecasts bench-logs bench-traces bench-search
 
 bench-placement: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.placement --report
+
+# TRACES is a folder of real traces.
+bench-traces: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.real $(TRACES) $(ARGS)
+
+bench-search: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.placement.search $(ARGS)
 
 bench-misses: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.pairs --report

@@ -1,4 +1,7 @@
-"""Real production traces, as prompts. A trace has each block's place, identity and tokens, and no text."""
+"""Real production traces, as prompts. A trace has each block's place, identity and tokens, and no text.
+
+A trace is gzipped JSON lines of `{"t": seconds, "session": id, "prompt": [[segment, role, block id, tokens], ...]}`.
+"""
 
 import gzip
 import hashlib

@@ -116,7 +116,7 @@ STAGES = [
     "engine.history.History.compare",
     "engine.history.History.remember",
     "engine.cache.Cache.look_up",
-    "engine.placement.learned.Learner.prospects",
+    "engine.placement.learned.Learner.outlook",
     "engine.placement.gate.Floor.check",
     "engine.placement.slots.select",
     "wires.parts.PartsWire.write_markers",

@@ -5,7 +5,7 @@ from typing import Any
 
 from benchmarks.prompts import Message, Part, Prompt, user
 
-HEAD, TAIL, PREVIOUS = "head", "tail", "previous"
+TOOLS, HEAD, TAIL, PREVIOUS = "tools", "head", "tail", "previous"
 _STREAMED_EVERY = 5
 
 
@@ -42,6 +42,7 @@ class Step:
         tail = len(prompt.blocks) - 1
         places = {
             HEAD: len(prompt.tools) + len(prompt.system) - self.unshared_system + self.shared_parts - 1,
+            TOOLS: len(prompt.tools) - 1,
             TAIL: tail,
             PREVIOUS: tail - sum(len(message.parts) for message in prompt.messages[-2:]) if self.turn else -1,
         }

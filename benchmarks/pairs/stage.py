@@ -12,7 +12,7 @@ from genai_prices import Usage, calc_price
 from benchmarks.harness import Clock, instrumented
 from benchmarks.pairs.script import Step
 from benchmarks.pairs.sites import Site
-from benchmarks.pairs.wires import Network, with_markers
+from benchmarks.pairs.wires import Network, Wire, with_markers
 from cachemeter import CacheRecorder, Report
 from cachemeter.simulator import LedgerRow, PendingReply, Reply, SimulatedProvider
 
@@ -30,9 +30,23 @@ def dollars(site: Site, ledger: list[LedgerRow]) -> list[float]:
 
 
 def bill(site: Site, steps: list[Step]) -> list[LedgerRow]:
+    clock = Clock()
+    return send_straight(site.wire, steps, _provider(site, clock), clock)
+
+
+def observe(site: Site, steps: list[Step]) -> tuple[list[LedgerRow], Report]:
+    clock = Clock(steps[0].time)
+    with instrumented(clock, "observe"):
+        recorder = CacheRecorder()
+        try:
+            return send_through_sdk(site.wire, steps, _provider(site, clock), clock), recorder.report()
+        finally:
+            recorder.shutdown()
+
+
+def send_straight(wire: Wire, steps: list[Step], provider: SimulatedProvider, clock: Clock) -> list[LedgerRow]:
     """With no SDK, which is much faster."""
-    clock, wire = Clock(), site.wire
-    provider, waiting = _provider(site, clock), list[PendingReply]()
+    waiting = list[PendingReply]()
     for step in steps:
         while waiting and not step.overlaps_previous:
             waiting.pop().start()
@@ -40,18 +54,17 @@ def bill(site: Site, steps: list[Step]) -> list[LedgerRow]:
         body = orjson.dumps({"model": model, **wire.body(step)}, default=lambda data: b64encode(data).decode())
         waiting.append(provider.accept(wire.path(model), forwarded(step, body), {"x-api-key": str(step.account)}))
         if error := provider.ledger[-1].error:
-            raise RuntimeError(f"{wire.name} refused a call of {site.notes}: {error}")
+            raise RuntimeError(f"{wire.name} refused call {step.number}: {error}")
     return provider.ledger
 
 
-def observe(site: Site, steps: list[Step]) -> tuple[list[LedgerRow], Report]:
-    clock, waiting, sent = Clock(steps[0].time), deque(steps), list[Step]()
-    provider = _provider(site, clock)
+def send_through_sdk(wire: Wire, steps: list[Step], provider: SimulatedProvider, clock: Clock) -> list[LedgerRow]:
+    waiting, sent = deque(steps), list[Step]()
 
     def send_next() -> None:
         sent.append(step := waiting.popleft())
         clock.now = step.time
-        site.wire.send(step, _NETWORK, stream=step.is_streamed)
+        wire.send(step, _NETWORK, stream=step.is_streamed)
 
     def handle(url: str, body: bytes, headers: Mapping[str, str]) -> Reply:
         pending = provider.accept(url, forwarded(sent[-1], body), headers)
@@ -61,14 +74,9 @@ def observe(site: Site, steps: list[Step]) -> tuple[list[LedgerRow], Report]:
         return pending.start()
 
     _NETWORK.handler = handle
-    with instrumented(clock, "observe"):
-        recorder = CacheRecorder()
-        try:
-            while waiting:
-                send_next()
-            return provider.ledger, recorder.report()
-        finally:
-            recorder.shutdown()
+    while waiting:
+        send_next()
+    return provider.ledger
 
 
 def _provider(site: Site, clock: Clock) -> SimulatedProvider:

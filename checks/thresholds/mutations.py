@@ -19,6 +19,7 @@ def _tests_in(path: str):
 gate = _tests_in("tests/thresholds/test_gate.py")
 gate_rules = _tests_in("tests/planning/test_gate.py")
 placement = _tests_in("tests/thresholds/test_placement.py")
+dearer = _tests_in("tests/planning/test_never_dearer.py")
 learned = _tests_in("tests/planning/test_learned.py")
 hosts = _tests_in("tests/planning/test_hosts.py")
 fan_out = _tests_in("tests/planning/test_fan_out.py")
@@ -68,8 +69,6 @@ _GATE = [
     ("CHURN_ITERATIONS", 50, gate_rules("skill_churn")),
     ("QUIET_CALLS", 1, gate("new_tenants_are_cached_while_earlier_ones_are_coming_back")),
     ("QUIET_CALLS", 40, gate("markers_that_cost_more_than_they_save_stop")),
-    ("PATIENT_QUIET_CALLS", 2, gate_rules("tenants_that_start_together_are_given_time_to_come_back")),
-    ("PATIENT_QUIET_CALLS", 110, gate_rules("wholly_new_prompts_close_the_floor_later")),
     ("FIRST_HOLD_CALLS", 1, gate("few_calls_pay_for_probing_a_provider_that_never_reads")),
     ("FIRST_HOLD_CALLS", 80, gate("caching_comes_back_after_an_outage[short]")),
     ("LONGEST_HOLD_CALLS", 2, gate("few_calls_pay_for_probing_a_provider_that_never_reads")),
@@ -79,35 +78,30 @@ _GATE = [
 ]
 
 _UNLISTED = placement("a_model_with_no_listed_price_is_cached_where_that_pays_at_usual_prices")
+_TENANTS = placement("many_tenants_that_start_together_cost_no_more_than_with_a_marker_each[unrelated-10]")
 _PLACEMENT = [
     # A prior is badly wrong when it is on the wrong side of the chance at which a write pays.
-    ("PRIOR_OPENS", 0.1, placement("a_first_conversation_reads_every_earlier_turn")),
-    ("PRIOR_ASKS", 0.1, placement("a_conversation_that_opens_with_shared_examples_reads_its_first_turn")),
-    ("PRIOR_FOLLOWS", 0.1, placement("a_first_conversation_reads_every_earlier_turn")),
-    ("PRIOR_FORKS", 0.1, placement("the_history_before_retrieved_passages_is_read")),
-    ("PRIOR_JOINS", 0.1, placement("a_conversation_that_goes_on_after_a_restart_is_cached_at_once")),
-    ("PRIOR_BREAKS", 0.1, placement("a_conversation_that_is_trimmed_once_is_cached_again_at_once")),
-    ("PRIOR_BREAKS_AGAIN", 0.9, placement("a_window_that_slides_on_every_call_is_not_written_again_and_again")),
-    ("PRIOR_REPEATED", 0.1, placement("a_system_prompt_that_comes_back_among_one_offs_is_written_then")),
-    ("PRIOR_ABANDONED", 0.9, placement("retrieved_passages_that_leave_the_history_are_not_written")),
-    ("LEAST_PRIOR_OF_A_SYSTEM_PROMPT", 0, placement("a_system_prompt_that_settles_after_two_edits_is_read_at_once")),
-    ("EVIDENCE_KEPT", 0.1, placement("a_few_abandoned_conversations_do_not_stop_the_next_being_cached")),
-    ("EVIDENCE_KEPT", 0.98, placement("one_off_documents_soon_stop_being_written")),
-    ("MOST_CREDIT", 1, placement("a_large_batch_is_cached_in_full_once_an_earlier_one_came_back")),
-    ("MOST_CREDIT", 25, placement("one_huge_batch_does_not_vouch_for_one_off_documents_for_long")),
-    ("FIRST_PACE", 0, placement("a_burst_after_a_pause_is_cached_from_its_first_call")),
-    ("FIRST_PACE", 1, placement("calls_too_far_apart_to_read_soon_stop_writing")),
-    ("PATIENCE_CALLS", 0, placement("a_large_batch_is_cached_in_full_once_an_earlier_one_came_back")),
-    ("PATIENCE_CALLS", 20, placement("one_off_documents_soon_stop_being_written")),
-    ("PATIENCE_CALLS_FOR_A_NEW_HEAD", 0, placement("all_of_a_batch_that_starts_together_is_cached[tenants]")),
-    (
-        "PATIENCE_CALLS_FOR_A_NEW_HEAD",
-        60,
-        placement("system_prompts_that_never_return_stop_being_written_beside_one_that_does"),
-    ),
+    ("LIKELY", 0.1, placement("a_first_conversation_reads_every_earlier_turn")),
+    ("UNSURE", 0.1, placement("a_conversation_that_is_trimmed_once_is_cached_again_at_once")),
+    ("UNLIKELY", 0.9, placement("a_window_that_slides_on_every_call_is_not_written_again_and_again")),
+    ("UNLIKELY", 0, placement("with_too_few_slots_the_largest_shared_part_keeps_its_marker")),
+    ("PROMPTS_AT_STAKE", 1, placement("all_of_a_batch_that_starts_together_is_cached")),
+    ("PROMPTS_AT_STAKE", 35, placement("one_off_documents_soon_stop_being_written")),
+    ("PATIENCE_FOR_A_TURN", 1, placement("conversations_that_go_on_after_a_restart_are_all_cached")),
+    ("PATIENCE_FOR_A_TURN", 80, placement("the_last_turn_of_chats_of_one_length_is_not_written")),
+    ("MOST_PATIENCE", 8, _TENANTS),
+    ("MOST_PATIENCE", 250, placement("system_prompts_that_never_return_stop_being_written_beside_one_that_does")),
     ("PATIENCE_ROUNDS", 0, placement("a_conversation_among_slower_ones_is_given_time_for_its_next_turn")),
     ("PATIENCE_ROUNDS", 200, placement("the_last_turn_of_chats_of_one_length_is_not_written")),
-    ("MOST_UNDECIDED_OFFERS", 0, placement("all_of_a_batch_that_starts_together_is_cached")),
+    ("PRIOR_WEIGHT", 0.1, placement("a_burst_after_a_pause_is_cached_from_its_first_call")),
+    ("PRIOR_WEIGHT", 300, placement("rare_returns_do_not_keep_a_fast_site_writing")),
+    ("FIRM_PRIOR_WEIGHT", 2, _TENANTS),
+    ("FIRM_PRIOR_WEIGHT", 1200, dearer("conversations_that_the_application_leaves_unmarked_are_still_cached[1]")),
+    ("EVIDENCE_KEPT", 0.1, dearer("on_a_busy_chat_the_chances_are_right_and_the_long_lifetime_costs_nothing")),
+    ("LATE_EVIDENCE_KEPT", 0.1, dearer("the_long_lifetime_is_found_where_pauses_pay_for_it[1]")),
+    ("DOUBLINGS_PER_SIZE_CLASS", 30, placement("long_texts_that_never_return_are_told_apart_from_short_openings_that_do")),
+    ("TOGETHER_SECONDS", 0, dearer("calls_that_leave_together_do_not_all_write_and_soon_none_does")),
+    ("TOGETHER_SECONDS", 60, dearer("a_call_that_follows_a_slow_one_reads_what_that_wrote")),
     ("USUAL_READ_PRICE", 1, _UNLISTED),
     ("USUAL_WRITE_PRICE", 1, _UNLISTED),
     ("USUAL_WRITE_PRICE", 12, _UNLISTED),
@@ -115,7 +109,6 @@ _PLACEMENT = [
     ("DEEPEST_LEARNED_TURN", 1, placement("the_last_turn_of_chats_of_one_length_is_not_written")),
     ("FEWEST_BYTES_PER_TOKEN", 0, learned("a_prompt_below_the_minimum_is_left_alone")),
     ("FEWEST_BYTES_PER_TOKEN", 5, placement("a_dense_prompt_just_above_the_minimum_is_cached")),
-    ("INSURANCE_CHANCE", 0, placement("with_too_few_slots_the_largest_shared_part_keeps_its_marker")),
 ]
 
 _CANNED = placement("among_other_workers_a_new_opening_before_known_turns_is_no_rewrite")

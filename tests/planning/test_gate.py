@@ -70,6 +70,6 @@ def test_tenants_that_start_together_are_given_time_to_come_back(telemetry, agen
 
 
 def test_wholly_new_prompts_close_the_floor_later(telemetry, agent):
-    for number in range(14):
+    for number in range(29):
         agent.ask(system=prose(number, 8000))
-    assert rules(telemetry) == ["default"] * 10 + ["hit-rate-floor"] * 4
+    assert rules(telemetry) == ["default"] * 25 + ["hit-rate-floor"] * 4

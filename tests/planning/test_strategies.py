@@ -98,9 +98,9 @@ def test_an_own_strategy_cannot_harm_a_call(telemetry, agent, caching):
     assert (agent.sent["system"], agent.sent["messages"]) == (SYSTEM, conversation(1))
 
 
-def refusing(status, text):
+def refusing(status, text, field=b"cache_control"):
     def respond(_, body):
-        if b"cache_control" in body:
+        if field in body:
             return status, "application/json", [json.dumps({"error": {"message": text}}).encode()]
         return 200, "application/json", [json.dumps(message(claude_usage())).encode()]
 

@@ -42,6 +42,11 @@ def test_a_conversation_that_goes_on_after_a_restart_is_cached_at_once(agent):
     assert is_read_by_its_next_turn(agent, conversation(5))
 
 
+def test_conversations_that_go_on_after_a_restart_are_all_cached(agent):
+    first = [agent.ask(conversation(5, number)) for number in range(6)]
+    assert [agent.ask(conversation(6, number)).read for number in range(6)] == [row.block_ends[-1] for row in first]
+
+
 def test_a_conversation_that_is_trimmed_once_is_cached_again_at_once(agent):
     agent.ask(conversation(5))
     assert is_read_by_its_next_turn(agent, conversation(6)[4:])
@@ -93,13 +98,21 @@ def test_a_few_abandoned_conversations_do_not_stop_the_next_being_cached(agent):
     assert is_read_by_its_next_turn(agent, document("next"))
 
 
-@pytest.mark.parametrize(("size", "has_own_head"), [(10, False), (11, True)], ids=["conversations", "tenants"])
-def test_all_of_a_batch_that_starts_together_is_cached(agent, size, has_own_head):
-    systems = [prose(number, 8000) if has_own_head else SYSTEM for number in range(size)]
-    assert is_read_by_its_next_turn(agent, document("earlier"), system=systems[0])
-    first = [agent.ask(document(number), system) for number, system in enumerate(systems)]
-    second = [agent.ask(followed_up(document(number)), system) for number, system in enumerate(systems)]
-    assert [row.read for row in second] == [row.block_ends[-1] for row in first]
+def test_all_of_a_batch_that_starts_together_is_cached(agent):
+    assert is_read_by_its_next_turn(agent, document("earlier"))
+    assert all(ask_a_batch_twice(agent, "batch", 10))
+
+
+@pytest.mark.parametrize("seconds_apart", [0, 3, 10])
+@pytest.mark.parametrize("opening", ["", prose("template", 1500)], ids=["unrelated", "one-template"])
+def test_many_tenants_that_start_together_cost_no_more_than_with_a_marker_each(agent, clock, opening, seconds_apart):
+    rows = []
+    for number in range(100):
+        clock.now += seconds_apart
+        rows.append(agent.ask([user(prose(f"question {number}", 200))], opening + prose(number % 25, 8000)))
+    system = sum(row.block_ends[0] for row in rows[:25])
+    best = sum(row.input for row in rows) + 0.25 * system - 3 * 0.9 * system
+    assert sum(row.bill for row in rows) <= 1.05 * best
 
 
 def ask_a_batch_twice(agent, name, size):
@@ -114,17 +127,41 @@ def test_a_large_batch_is_cached_in_full_once_an_earlier_one_came_back(agent):
     assert all(ask_a_batch_twice(agent, "second", 12))
 
 
-def test_one_huge_batch_does_not_vouch_for_one_off_documents_for_long(agent):
-    ask_a_batch_twice(agent, "huge", 80)
-    rows = [agent.ask(document(number)) for number in range(20)]
-    assert not any(row.write for row in rows[16:])
+def test_a_batch_that_came_back_does_not_vouch_for_one_off_documents_for_long(agent):
+    ask_a_batch_twice(agent, "batch", 10)
+    rows = [agent.ask(document(number)) for number in range(40)]
+    assert not any(row.write for row in rows[32:])
 
 
 def test_system_prompts_that_never_return_stop_being_written_beside_one_that_does(agent):
-    for number in range(20):
+    for number in range(27):
         agent.ask()
         row = agent.ask(system=prose(number, 6000))
     assert not row.write
+
+
+def test_long_texts_that_never_return_are_told_apart_from_short_openings_that_do(agent):
+    for number in range(12):
+        assert is_read_by_its_next_turn(agent, conversation(1, number))
+        row = agent.ask([user(prose(f"pasted {number}", 30_000))])
+    assert not row.write
+
+
+def test_rare_returns_do_not_keep_a_fast_site_writing(agent, clock):
+    rows = []
+    for number in range(60):
+        clock.now += 0.1
+        rows.append(agent.ask(document(number)))
+        if number % 10 == 0:
+            agent.ask(followed_up(document(number)))
+    assert not any(row.write for row in rows[30:])
+
+
+def test_a_site_whose_conversations_stop_coming_back_is_not_held_to_its_past(agent):
+    for number in range(60):
+        is_read_by_its_next_turn(agent, document(f"good {number}"))
+    rows = [agent.ask(document(number)) for number in range(16)]
+    assert not rows[-1].write
 
 
 def test_the_last_turn_of_chats_of_one_length_is_not_written(agent):

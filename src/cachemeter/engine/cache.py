@@ -77,7 +77,7 @@ def markers_seen(shape: Shape, added: SentMarkers, capability: Capability) -> Ma
 
 
 def lifetimes_seen(request: Request) -> list[Lifetime]:
-    if (shape := request.shape) is None:
+    if (shape := request.shape_as_sent) is None:
         return []
     return list((markers_seen(shape, request.added, request.target.capability) or dict(shape.markers)).values())
 

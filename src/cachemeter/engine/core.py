@@ -7,6 +7,7 @@ from ..model import reasons
 from ..model.measurement import KNOWN
 from ..model.record import Outcome, Request
 from ..model.result import Result
+from ..model.shape import Shape
 from ..model.usage import Usage
 from . import tuning
 from .balance import Balance
@@ -17,6 +18,7 @@ from .diagnosis import Verdict, diagnose
 from .free_cache import FreeCache
 from .history import Aftermath, History, Remembered
 from .placement.planner import Plan, Planner, Wishes
+from .placement.reuse import Reuse
 from .prediction import ProviderCache, predict
 from .ruler import Sizes
 from .shortfall import Evidence
@@ -36,8 +38,11 @@ class Flight(NamedTuple):
 
 
 class Engine:
-    def __init__(self, history_bytes: int | None = None, *, diagnoses: bool = True) -> None:
-        """An engine that only has to plan, as in a forecast, is faster without `diagnoses`."""
+    def __init__(self, history_bytes: int | None = None, *, diagnoses: bool = True, reuse: Reuse | None = None) -> None:
+        """An engine that only has to plan, as in a forecast, is faster without `diagnoses`.
+
+        Engines that are given one `reuse` each plan from their own calls, and learn from those of all.
+        """
         self._diagnoses = diagnoses
         history_bytes = history_bytes or tuning.HISTORY_BYTES
         self.history = History(history_bytes)
@@ -47,7 +52,8 @@ class Engine:
         self._sizes = Sizes()
         self._suspects = Suspects()
         self._balances: BoundedDict[str, Balance] = BoundedDict(tuning.MOST_SITES)
-        self._planner = Planner()
+        self.reuse = reuse or Reuse()
+        self._planner = Planner(self.reuse)
         self._free_cache = FreeCache()
         self._fresh_plan: Plan | None = None  # made since the latest event, so its comparison still holds
 
@@ -87,8 +93,13 @@ class Engine:
         else:
             prompt = self.history.compare(request, shape, now)
             lookup = self._cache.look_up(prompt, capability)
-        visit = self._cache.visit(prompt, capability, lookup, markers_seen(shape, request.added, capability))
-        return Flight(request, now, self.history.remember(prompt), visit, plan)
+        if request.made_explicit:
+            prompt = prompt._replace(shape=shape._replace(implicit=None))
+        visit = self._cache.visit(prompt, capability, lookup, markers_seen(prompt.shape, request.added, capability))
+        remembered = self.history.remember(prompt)
+        if plan:
+            self._planner.sent(plan, remembered, capability)
+        return Flight(request, now, remembered, visit, plan)
 
     def predict(self, flight: Flight, input_tokens: int | None = None) -> Usage:
         """What a provider would count for a call that has just been sent, going by the calls predicted before it."""
@@ -111,11 +122,12 @@ class Engine:
         verdict = Verdict(None, request.no_shape_reason or (reasons.SERVER_TOOLS if outcome.several_passes else None))
         if remembered and visit:
             if outcome.markers_rejected:
-                visit = self._without_our_markers(visit)
+                visit = self._as_written(visit, request.shape or visit.prompt.shape)
             never_taken = outcome.failed and not remembered.responded and outcome.measured.usage.input is None
             if never_taken or outcome.not_counted == reasons.REPLAYED:
                 self._cache.cancel(visit)
-                self._planner.withdraw(visit.prompt)
+                if flight.plan:
+                    self._planner.learner.withdraw(flight.plan.outlook)
                 self.history.withdraw(visit.prompt, remembered)
             else:
                 self._cache.note_response(visit)
@@ -135,10 +147,10 @@ class Engine:
             remembered.number if remembered else None, predecessor.call.number if predecessor else None,
         )  # fmt: skip
 
-    def _without_our_markers(self, visit: Visit) -> Visit:
+    def _as_written(self, visit: Visit, shape: Shape) -> Visit:
         self._cache.cancel(visit)
-        callers_own = markers_seen(visit.prompt.shape, (), visit.capability)
-        return self._cache.visit(visit.prompt, visit.capability, visit.lookup, callers_own)
+        callers_own = markers_seen(shape, (), visit.capability)
+        return self._cache.visit(visit.prompt._replace(shape=shape), visit.capability, visit.lookup, callers_own)
 
     def _judge(self, flight: Flight, visit: Visit, outcome: Outcome) -> tuple[Verdict, Aftermath]:
         """Diagnose the call, and then learn from its counts."""
@@ -150,8 +162,10 @@ class Engine:
         density, blocks = self._sizes.density(prompt.site, prompt.model), prompt.shape.blocks
         size = usage.input or round(density * blocks.ends[-1])
         ruler = self._sizes.ruler(prompt.site, prompt.model, blocks, counted_points(visit, usage, size, density))
-        if measured.state == KNOWN and self._other_workers.weigh(visit, usage, ruler) and flight.plan:
-            self._planner.note_tail_read_elsewhere(flight.plan)
+        if measured.state == KNOWN:
+            self._other_workers.weigh(visit, usage, ruler)
+            if flight.plan and usage.read:
+                self._planner.learner.note_read(prompt, flight.plan.outlook, usage.read, ruler)
         gate, suspects = flight.request.gate, self._suspects.of(prompt)
         we_place_markers = gate is not None and gate.mode == "apply" and bool(visit.capability.fields)
         call = Evidence(visit, outcome, ruler, size, usage.read or 0, usage.write, suspects, we_place_markers)

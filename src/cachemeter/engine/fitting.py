@@ -13,16 +13,19 @@ from .placement.planner import Plan
 def fit(plan: Plan, shape: Shape, capability: Capability, chosen: Sequence[Marker] | None = None) -> Placement:
     """Which of the plan's markers go out. `chosen` are those of the application's own strategy, to fit instead."""
     name = slots.strategy_name(capability)
-    if plan.refusal:
-        return Placement(name, (), [Dropped(marker, plan.refusal) for marker in plan.markers])
+    explicit, is_applying = plan.explicit and chosen is None, plan.decision.gate.mode == "apply"
+    if plan.refusal:  # A closed gate stops writes that nobody reads, and so does the explicit mode.
+        refused = [Dropped(marker, plan.refusal) for marker in plan.markers]
+        return Placement(name, (), refused, is_applying and explicit, explicit)
     markers = plan.markers if chosen is None else chosen
-    if not markers:
+    if not (markers or explicit):
         return Placement(name)
-    kept, unfit = slots.select(markers, shape, capability)
-    return Placement(name, kept, unfit, plan.decision.gate.mode == "apply" and bool(kept))
+    kept, unfit = slots.select(markers, shape._replace(implicit=None) if explicit else shape, capability)
+    return Placement(name, kept, unfit, is_applying and (bool(kept) or explicit), explicit)
 
 
 def as_sent(request: Request, plan: Plan, placement: Placement) -> Request:
     added = tuple((marker.position, marker.lifetime) for marker in placement.kept) if placement.is_applied else ()
     counts = placement.counts(len(plan.prompt.shape.markers))
-    return request._replace(gate=plan.decision.gate, added=added, marker_counts=counts)
+    made_explicit = placement.is_applied and placement.explicit
+    return request._replace(gate=plan.decision.gate, added=added, marker_counts=counts, made_explicit=made_explicit)

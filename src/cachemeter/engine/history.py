@@ -16,6 +16,7 @@ from ..model.capability import Capability
 from ..model.record import Request
 from ..model.shape import Shape
 from . import anchors, continuation, tuning
+from .edits import compare_pieces
 
 Origin: TypeAlias = tuple[str, int, str]
 """A call's site, account and model."""
@@ -100,7 +101,7 @@ class Comparison(NamedTuple):
     may_repeat_forgotten: bool
     """To make room, we forgot prompts of its site that are still in the cache."""
     resembles_earlier: bool
-    """Its head is new, and shares text with an earlier one."""
+    """Its head is new, and its system prompt is almost an earlier one."""
     head_anchors: Sequence[int]
     tail_anchors: Sequence[int]
     latest_answered: Remembered | None = None
@@ -126,7 +127,7 @@ class History:
         self._by_prefix: dict[int, Remembered] = {}
         self._by_anchor: dict[int, Remembered] = {}
         self._bytes = 0  # of the prompts themselves, apart from the two indexes
-        self._calls = 0
+        self.calls = 0
 
     def __len__(self) -> int:
         return len(self._prompts)
@@ -148,7 +149,7 @@ class History:
         origin, since = (site, account, target.model), now - target.capability.lifetime_seconds
         recent = [self._prompts[number] for number in self._recent.get(origin, ()) if number in self._prompts]
         return Comparison(
-            number=self._calls + 1,
+            number=self.calls + 1,
             time=now,
             site=site,
             model=target.model,
@@ -180,7 +181,7 @@ class History:
             prompt.number, prompt.time, prompt.site, prompt.origin, shape, known, bool(prompt.predecessor), keys,
             prompt.head_anchors, prompt.tail_anchors, _first_senders(prompt), size,
         )  # fmt: skip
-        self._calls += 1
+        self.calls += 1
         self._by_prefix.update(zip(prompt.prefix_keys, repeat(remembered)))
         self._by_anchor.update(dict.fromkeys((*prompt.tail_anchors, *prompt.head_anchors), remembered))
         self._prompts[remembered.number] = remembered
@@ -242,7 +243,7 @@ class History:
             return False
         has_same_tools = known >= shape.layout.tools_end > 0  # as tenants do, so it shows no edit
         telling = head_anchors[: -2 if has_same_tools else -1]
-        return any(anchor in self._by_anchor for anchor in telling)
+        return any(_is_almost_the_same_system_prompt(shape, each.shape) for each in self._anchored(telling)[:1])
 
     @property
     def bytes(self) -> int:
@@ -256,6 +257,13 @@ class History:
         _remove_own(self._by_anchor, (*remembered.tail_anchors, *remembered.head_anchors), remembered)
         if not is_superseded:  # its successor has taken over every prefix key
             _remove_own(self._by_prefix, remembered.prefix_keys, remembered)
+
+
+def _is_almost_the_same_system_prompt(new: Shape, old: Shape) -> bool:
+    old_pieces, new_pieces = (
+        b"".join(each.blocks.pieces[each.layout.tools_end : each.layout.system_end]) for each in (old, new)
+    )
+    return old_pieces == new_pieces or compare_pieces(old_pieces, new_pieces).share_kept >= tuning.ALMOST_WHOLE_SHARE
 
 
 def _remove_own(index: dict[int, Remembered], keys: Sequence[int], owner: Remembered) -> None:

@@ -95,49 +95,39 @@ CHURN_SKILLS, CHURN_ITERATIONS = 3, 5
 """So many distinct skills within so many iterations stop the markers. Both are agentfootprint's."""
 FLOOR_AFTER_CALLS, FLOOR_WINDOW_CALLS = 5, 10
 """The floor judges at least and at most so many of the latest calls. By judgement: a first call can only write."""
-QUIET_CALLS, PATIENT_QUIET_CALLS = 4, 11
-"""Calls with no repeated prefix before the floor closes. By judgement. The second lets ten tenants start together."""
+QUIET_CALLS = 4
+"""Calls with no repeated prefix before the floor closes. By judgement."""
 FIRST_HOLD_CALLS, LONGEST_HOLD_CALLS = 8, 64
 """How long it stays closed when prefixes repeat and are still not read, doubling each time. By judgement."""
 PAUSE_AFTER_REJECTION_SECONDS = 900
 """A host that refused our markers gets none for this long. By judgement: about four calls an hour are sent twice."""
 
-# ---- Learned placement. Each is by judgement unless it names a source. At Claude's prices a write pays from a chance
-# of 0.26, so a prior mostly sets for how many calls a site stays on its side of that.
+# ---- Learned placement. At Claude's prices a write pays from a chance of 0.26.
 
-PRIOR_OPENS, PRIOR_ASKS, PRIOR_FOLLOWS, PRIOR_FORKS = 0.9, 0.5, 0.95, 0.9
-PRIOR_JOINS, PRIOR_BREAKS, PRIOR_BREAKS_AGAIN = 0.8, 0.6, 0.1
-"""The chance of reuse that a new site starts with, by how a call relates to earlier ones (`placement.relation`).
-
-On the wrong side, the prior for joining costs up to 91% more on 8 workers. Those for asking and forking cost under 1%.
-"""
-PRIOR_REPEATED = 0.9
-"""The same for a prefix that has come back once already. No benchmark depends on it."""
-PRIOR_ABANDONED = 0.15
-"""The same for the part of a prompt that its predecessor did not carry over. At 0.9, retrieval costs 2% more."""
-LEAST_PRIOR_OF_A_SYSTEM_PROMPT = 0.35
-"""Above the chance at which a write pays, so that a new system prompt is tried. It moves no benchmark by 1%."""
-EVIDENCE_KEPT = 0.8
-"""The share of a rate's evidence that each new offer keeps. At 0.1 or at 0.995, some bills are a fifth higher."""
-MOST_CREDIT = 2.5
-"""How far reuse may run ahead of offers, which carries a rate through a batch of 12. No benchmark depends on it."""
-FIRST_PACE = 0.35
-"""The share of a new site's calls taken to come within the cache's lifetime. It is just enough to try a write."""
-PATIENCE_CALLS, PATIENCE_CALLS_FOR_A_NEW_HEAD = 2, 6
-"""Calls before an opening prompt counts as unused, since conversations and tenants often start together.
-
-The first covers one more conversation of a batch, and lowers no benchmark. Without the second, tenants pay 15% more.
-"""
-PATIENCE_ROUNDS = 2
-"""Conversations take turns, so a later prompt waits this many times as long as its own repeat took."""
-MOST_UNDECIDED_OFFERS = 64
-"""Offers of one site that may wait so. It bounds memory: past it, the first that is due is counted early."""
+LIKELY, UNSURE, UNLIKELY = 0.9, 0.5, 0.1
+"""The chances that a new site starts with. By judgement: they mostly set how long it stays on its side of 0.26."""
+PROMPTS_AT_STAKE = 3.5
+"""Openings may go by with no return until they come to so many whole prompts. By judgement."""
+PATIENCE_FOR_A_TURN = 8
+"""The same for later turns, in offers. By judgement."""
+MOST_PATIENCE = 25
+"""So many tenants or chats can start together. Each one more adds 0.3% to a bill of 80 prompts that never repeat."""
+PATIENCE_ROUNDS = 3
+"""Returns that have been slow are waited for this many times as long. At 2, the chat trace costs up to 1% more."""
+PRIOR_WEIGHT, FIRM_PRIOR_WEIGHT = 3, 12
+"""A prior counts as so many offers. The firm one sees 25 tenants through a slow rotation, and one chance repeat."""
+EVIDENCE_KEPT = 0.99
+"""The share of a rate's evidence that each decided offer keeps. At 0.97 or 0.998, the chat trace costs more."""
+LATE_EVIDENCE_KEPT = 0.998
+"""The same for late returns, which are rare: about one turn in thirty, on the coding agents' trace."""
+DOUBLINGS_PER_SIZE_CLASS = 2
+"""Long pasted texts come back less often than short turns. With no classes, the chat trace costs 0.5% more."""
 DEEPEST_LEARNED_TURN = 24
-"""Each turn of a conversation has its own rate up to this one, which bounds memory. Deeper ones are taken to go on."""
+"""Each turn of a conversation has its own rate up to this one, which bounds memory. Deeper ones share the last."""
+TOGETHER_SECONDS = 1
+"""A call that follows another so soon cannot read what that one writes. Later, a response may have started unseen."""
 FEWEST_BYTES_PER_TOKEN = 2.5
 """For telling whether a prefix reaches the minimum. A marker below it costs nothing, so this errs towards marking."""
-INSURANCE_CHANCE = 0.2
-"""When slots run out, an inner marker is valued as if needed at least this often. No benchmark depends on it."""
 USUAL_READ_PRICE, USUAL_WRITE_PRICE, USUAL_LONG_WRITE_PRICE = 0.1, 1.25, 2.0
 """Multiples of the input price, for a model that has no listed one. They are Anthropic's published ones."""
 

@@ -352,7 +352,7 @@ class Call:
             if not failed and (not_counted := self.responses.why_not_counted(self._body)):
                 measured = unmeasured(not_counted, state=NOT_APPLICABLE if not_counted == reasons.REPLAYED else UNKNOWN)
             elif not self._response_unreadable:
-                as_sent = request._replace(added=()) if self._markers_rejected else request
+                as_sent = request.as_written() if self._markers_rejected else request
                 billed = self.responses.billed()
                 measured = measure_reading(self._state, self._wire, as_sent, self._body, billed, missing, self._time)
         except Exception as fault:

@@ -4,11 +4,13 @@ import functools
 import os
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from ..bounded import BoundedDict
 from ..engine.core import Engine, Flight
 from ..engine.placement.planner import Plan, Wishes
+from ..guard import report_fault
 from ..model.lineage import Lineage
 from ..model.record import Moment, Outcome, Record, Request, UnmeteredRequest, Worker
 from ..model.result import Result
@@ -19,6 +21,7 @@ from ..wires.shaping import changed_tools, shape_of, tool_names
 from .lock import STATE
 
 if TYPE_CHECKING:
+    from ..replay.lessons import Tutor
     from ..replay.writer import RecordWriter
 
 P = ParamSpec("P")
@@ -66,6 +69,7 @@ class Feed:
         self._name_service = name_service
         self._pid, self._worker = 0, Worker("")
         self._tick = self._records = 0
+        self._taught: tuple[int, Path] | None = None
         self._in_flight: BoundedDict[int, float] = BoundedDict(_MOST_IN_FLIGHT)
         self.forget()
 
@@ -89,6 +93,21 @@ class Feed:
         for watcher in self.watchers:
             STATE.holding(watcher.read)(prompt, shape)
         return shape
+
+    def learn_from_records(self) -> None:
+        """Once in a process, and outside the lock: other threads' calls go on with what is known so far."""
+        if self.writers and self._taught != (self._pid, self.writers[0].folder):
+            self._taught = self._pid, self.writers[0].folder
+            try:
+                from ..replay.lessons import tutor_from  # Only a process that records and applies pays for this import.
+
+                self._learn(tutor_from(self.writers[0].folder, self._worker.service))
+            except Exception as error:
+                report_fault("learning from records", error)
+
+    @_one_step
+    def _learn(self, tutor: "Tutor") -> None:
+        tutor.teach(self.engine)
 
     @_one_step
     def plan(self, request: Request, now: float, wishes: Wishes) -> Plan:

@@ -77,6 +77,8 @@ class Marking:
 
     def mark(self, unplanned: Unplanned, now: float) -> Marked:
         request, given, prompt, shape, wishes, unreadable = unplanned
+        if self._mode == "apply" and self._capability.mode == "breakpoints":
+            self._state.feed.learn_from_records()
         plan = self._state.feed.plan(request, now, wishes)
         placement, marked_body = self._place(prompt, shape, plan, unreadable)
         edits = Edits(given.fingerprints, self._split, placement.kept) if marked_body else None
@@ -102,7 +104,8 @@ class Marking:
 
     def _wishes(self, prompt: Prompt) -> tuple[Prompt, Wishes, list[Dropped]]:
         """Also returns the prompt, since a declaration can split a text, and the markers that nothing could read."""
-        iteration, wishes = self._iteration, Wishes(self._mode, self._prices(), prompt.layout.length)
+        iteration, holds = self._iteration, self._mode == "apply" and self._state.hold_seconds > 0
+        wishes = Wishes(self._mode, self._prices(), prompt.layout.length, holds_fan_out=holds)
         if not (iteration and iteration.declares_anything):
             return prompt, wishes, []
         context = iteration.policy_context(prompt)
@@ -155,13 +158,14 @@ class Marking:
             is_applied = placement.is_applied or (self._mode == "apply" and to_send is not prompt)
             placement = placement._replace(strategy=clean(str(own_strategy.name)), is_applied=is_applied)
         else:
-            placement = fit(plan, shape, self._capability)
+            placement = fit(plan, shape, self._capability, () if own_strategy else None)
         if dropped:
             placement = placement._replace(dropped=[*dropped, *placement.dropped])
         if not placement.is_applied:
             return placement, None
         kept = list(placement.kept)
-        return placement, self._wire.write_markers(to_send, kept, self._capability) if kept else to_send.body
+        body = self._wire.write_markers(to_send, kept, self._capability) if kept else to_send.body
+        return placement, self._wire.make_explicit(body) if placement.explicit else body
 
     def _strategy_context(self, decision: gate.Decision) -> strategy.StrategyContext:
         iteration = self._iteration

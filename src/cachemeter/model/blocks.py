@@ -49,6 +49,9 @@ class Blocks(NamedTuple):
     def bytes_before(self, position: int) -> int:
         return self.ends[position - 1] if position > 0 else 0
 
+    def bytes_in(self, positions: range) -> int:
+        return self.bytes_before(positions.stop) - self.bytes_before(positions.start)
+
     def size(self, position: int) -> int:
         return self.ends[position] - self.bytes_before(position)
 

@@ -49,6 +49,8 @@ class Placement(NamedTuple):
     """What the strategy let through: applied, or in a dry run what would have been."""
     dropped: Sequence[Dropped] = ()
     is_applied: bool = False
+    explicit: bool = False
+    """The cache mode is set too, or would have been, so that the provider adds no marker at the tail."""
 
     def counts(self, existing: int) -> MarkerCounts:
         kept, dropped = len(self.kept), len(self.dropped)

@@ -43,6 +43,16 @@ class Request(NamedTuple):
     declared: Declared | None = None
     blind_spots: tuple[str, ...] = ()
     """For a call from another tool's log: codes from `reasons` for what that log does not show."""
+    made_explicit: bool = False
+    """cachemeter set the cache mode, which switches off the provider's own marker at the tail."""
+
+    @property
+    def shape_as_sent(self) -> Shape | None:
+        return self.shape._replace(implicit=None) if self.shape and self.made_explicit else self.shape
+
+    def as_written(self) -> "Request":
+        """Without what cachemeter added."""
+        return self._replace(added=(), made_explicit=False)
 
 
 class Outcome(NamedTuple):

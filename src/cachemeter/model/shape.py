@@ -101,6 +101,8 @@ class Shape(NamedTuple):
     """Fields that we know nothing of. They stay out of the prefix's key, since one may be a new id on every call."""
     refuses_pings: bool = False
     """The provider would reject this request if it were sent again, with no output, to keep its entries alive."""
+    mode_is_fixed: bool = False
+    """The caller has chosen whether the provider adds its `implicit` marker, or has options that rule out a choice."""
 
     @property
     def form(self) -> str:

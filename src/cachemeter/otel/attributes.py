@@ -172,6 +172,8 @@ def of_markers(placement: Placement, shape: Shape) -> Attributes:
         names.MARKERS_DROPPED: counts.dropped,
         names.MARKERS_STRATEGY: placement.strategy,
     }
+    if placement.explicit:
+        attributes[names.MARKERS_CACHE_MODE] = "explicit"
     outcome = "applied" if counts.applied else "dry run"
     described = [(marker, f"{outcome}: {marker.reason}") for marker in placement.kept]
     described += [(marker, f"dropped: {why} ({marker.reason})") for marker, why in placement.dropped]

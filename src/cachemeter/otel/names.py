@@ -67,6 +67,7 @@ MARKERS_PLANNED = "cachemeter.markers.planned"
 MARKERS_APPLIED = "cachemeter.markers.applied"
 MARKERS_DROPPED = "cachemeter.markers.dropped"
 MARKERS_STRATEGY = "cachemeter.markers.strategy"
+MARKERS_CACHE_MODE = "cachemeter.markers.cache_mode"
 MARKERS_REJECTED = "cachemeter.markers.rejected"
 HELD_SECONDS = "cachemeter.held.seconds"
 MARKER = "cachemeter.marker."  # The marker's number follows.

@@ -67,7 +67,7 @@ class CallSpans:
         gate = tracer.start_span(names.GATE_SPAN, inside)
         gate.set_attributes(found)
         gate.end()
-        if request.shape and placement and any(request.marker_counts):
+        if request.shape and placement and (any(request.marker_counts) or placement.explicit):
             found = attributes.of_markers(placement, request.shape)
             markers = tracer.start_span(names.MARKERS_SPAN, inside)
             markers.set_attributes(found)

@@ -50,6 +50,7 @@ def _store_call(record: Record, prompt: schema.Prompt | None, key: Key) -> schem
         no_prompt=request.no_shape_reason,
         gate=request.gate,
         added=request.added,
+        made_explicit=request.made_explicit,
         marker_counts=request.marker_counts,
         failed=outcome.failed,
         several_passes=outcome.several_passes,
@@ -111,6 +112,7 @@ def decode(line: schema.Line, shape: Shape | None) -> Record | UnmeteredRequest:
         stored_tags(call.tags.items()) if call.tags else (),
         declared=Declared(*call.declared) if call.declared else None,
         blind_spots=tuple(filter(None, map(_reason, call.blind_spots))),
+        made_explicit=call.made_explicit,
     )
     measured = _restore_usage(call.usage)
     if measured.output_usd is None and measured.output_reason is None:

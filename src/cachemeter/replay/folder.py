@@ -12,7 +12,7 @@ DEFAULT_LIMIT_MB = 2048  # about a million calls of an agent
 # The folder is pruned to three quarters whenever a worker starts a file, so 128 workers can each fill one within it.
 FILES_PER_FOLDER = 512
 _SHARE_KEPT = 0.75
-_OUR_NAME = re.compile(r"\d{8}T\d{6}-[0-9a-f]{12}-\d+\.jsonl")
+OUR_NAME = re.compile(r"\d{8}T\d{6}-[0-9a-f]{12}-\d+\.jsonl")
 
 
 def limit_in_bytes() -> int:
@@ -28,7 +28,7 @@ def prune(folder: Path, limit: int) -> None:
     files = []
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
-            if _OUR_NAME.fullmatch(entry.name):
+            if OUR_NAME.fullmatch(entry.name):
                 with suppress(OSError):
                     files.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
     size_kept = 0

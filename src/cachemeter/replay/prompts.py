@@ -83,6 +83,7 @@ def store(shape: Shape, parent: tuple[int, Shape] | None, key: Key) -> schema.Pr
         _store_settings(shape.suspects, key),
         shape.layout.gaps,
         shape.refuses_pings,
+        shape.mode_is_fixed,
     )
 
 
@@ -108,6 +109,7 @@ def restore(stored: schema.Prompt, parent: Shape | None) -> Shape:
         tool_names,
         suspects,
         stored.refuses_pings,
+        stored.mode_is_fixed,
     )
 
 

@@ -98,6 +98,7 @@ class Prompt(_Stored, frozen=True):
     suspects: tuple[tuple[str, Field, str], ...] = ()
     gaps: tuple[tuple[Field, Count, Count], ...] = ()
     refuses_pings: bool = False
+    mode_is_fixed: bool = False
 
 
 class Call(_Stored, frozen=True):
@@ -122,6 +123,7 @@ class Call(_Stored, frozen=True):
     tags: dict[str, str] | None = None
     declared: tuple[Count, Markers | None, Count, bool] | None = None
     blind_spots: tuple[str, ...] = ()
+    made_explicit: bool = False
 
 
 class Version(_Stored, frozen=True):

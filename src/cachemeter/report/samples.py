@@ -3,6 +3,7 @@
 from array import array
 from typing import NamedTuple, TypeAlias
 
+from ..engine.cache import markers_seen
 from ..model.labels import MAX_SITES
 from ..model.markers import SentMarkers
 from ..model.measurement import KNOWN
@@ -57,8 +58,8 @@ def _outline(result: Result, shape: Shape) -> Outline:
     request, measured, blocks = result.request, result.outcome.measured, shape.blocks
     markers: SentMarkers = ()
     if (capability := request.target.capability).mode == "breakpoints":
-        tail = ((len(blocks.roles) - 1, shape.implicit),) if shape.implicit and capability.implicit_breakpoint else ()
-        markers = (*tail, *shape.markers, *(() if result.outcome.markers_rejected else request.added))
+        sent = request.as_written() if result.outcome.markers_rejected else request
+        markers = tuple(markers_seen(sent.shape_as_sent or shape, sent.added, capability).items())
     return Outline(
         result.time, request.target.model_label, blocks.ends, blocks.roles, blocks.kinds, markers,
         measured.usage, measured.fresh, measured.state == KNOWN, result.miss,

@@ -108,6 +108,10 @@ class Wire:
         """A copy of the prompt's body with the markers on it. Shares whatever it leaves unchanged."""
         raise NotImplementedError
 
+    def make_explicit(self, body: Json) -> Json:
+        """A copy of the body on which the provider adds no marker of its own. Only some wires have such a marker."""
+        raise NotImplementedError
+
     def split_text(self, prompt: Prompt, position: int, offset: int) -> Json:
         """A copy of the prompt's body with one markable text block cut in two."""
         raise NotImplementedError

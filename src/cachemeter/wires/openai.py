@@ -78,6 +78,8 @@ class _OpenAIWire(PartsWire):
         prompt.implicit = "short"
         if options := mapping(body.get("prompt_cache_options")):
             prompt.implicit = None if options.get("mode") == "explicit" else lifetime_of(options)
+        # A prewarming call is made in order to write, and the API refuses options beside the older retention field.
+        prompt.mode_is_fixed = bool(options.get("mode") or options.get("prewarm") or body.get("prompt_cache_retention"))
         tier, choice = body.get("service_tier"), body.get("tool_choice")
         tier = None if tier in ("auto", "default") else tier
         prompt.add_settings("tools", prompt_cache_key=body.get("prompt_cache_key"), service_tier=tier, **settings)
@@ -91,6 +93,9 @@ class _OpenAIWire(PartsWire):
         messages = prompt.body[self.messages_key]
         message = {} if isinstance(messages, str) else messages[prompt.layout.place(position)[1]]
         return message.get("role", "user") in _ROLES_WITH_PARTS and super().can_mark(prompt, position)
+
+    def make_explicit(self, body: Json) -> Json:
+        return {**body, "prompt_cache_options": {**mapping(body.get("prompt_cache_options")), "mode": "explicit"}}
 
     def read_usage(self, usage: Json) -> Usage:
         return openai_usage.read_usage(usage)
@@ -165,6 +170,9 @@ class ChatWire(_OpenAIWire):
 
 
 class _GoogleChatWire(ChatWire):
+    def make_explicit(self, body: Json) -> Json:
+        return {**body, "prompt_cache_options": {**mapping(body.get("prompt_cache_options")), "mode": "explicit"}}
+
     def read_usage(self, usage: Json) -> Usage:
         return openai_usage.read_usage(usage, hides_thinking=True)
 

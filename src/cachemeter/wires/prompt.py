@@ -74,6 +74,7 @@ class Prompt:
     """The position of the block that stands for what the provider holds."""
     has_citations = False
     refuses_pings = False
+    mode_is_fixed = False
     credit_token: object = None
     """It retries a call that the model refused, and must have that call's body."""
 

@@ -39,8 +39,10 @@ def shape_of(wire: Wire, prompt: Prompt, parent: Shape | None) -> Shape:
     earlier = parent.blocks if parent else NO_BLOCKS
     found = earlier if earlier.fingerprints == prompt.fingerprints else _blocks(wire, prompt, earlier)
     settings, markers = tuple(prompt.settings), tuple(prompt.markers)
-    suspects, refuses_pings = tuple(prompt.suspects), prompt.refuses_pings
-    return Shape(wire.dialect, prompt.layout, found, settings, markers, prompt.implicit, (), suspects, refuses_pings)
+    return Shape(
+        wire.dialect, prompt.layout, found, settings, markers, prompt.implicit, (), tuple(prompt.suspects),
+        prompt.refuses_pings, prompt.mode_is_fixed,
+    )  # fmt: skip
 
 
 def changed_tools(shape: Shape, earlier: Shape) -> list[int]:

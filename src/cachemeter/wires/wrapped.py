@@ -56,5 +56,8 @@ class WrappedWire(ReadOnlyWire):
     def write_markers(self, prompt: Prompt, markers: Sequence[Marker], capability: Capability) -> Json:
         return self._inner.write_markers(prompt, markers, capability)
 
+    def make_explicit(self, body: Json) -> Json:
+        return self._inner.make_explicit(body)
+
     def split_text(self, prompt: Prompt, position: int, offset: int) -> Json:
         return self._inner.split_text(prompt, position, offset)

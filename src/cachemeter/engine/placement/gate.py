@@ -67,7 +67,7 @@ class Floor:
                 self._window.clear()
         elif calls >= tuning.FLOOR_AFTER_CALLS and read < tuning.FLOOR * total:
             provider_ignores_repeats = expected - read >= tuning.FLOOR * total
-            quiet_calls = tuning.PATIENT_QUIET_CALLS if patient else tuning.QUIET_CALLS
+            quiet_calls = tuning.MOST_PATIENCE + 1 if patient else tuning.QUIET_CALLS
             self._closed = provider_ignores_repeats or self._calls_since_repeat >= quiet_calls
             self._hold = self._next_hold if provider_ignores_repeats else 0
             self._next_hold = min(2 * self._hold, tuning.LONGEST_HOLD_CALLS) or self._next_hold

@@ -1,8 +1,9 @@
 """From chances to markers: a prefix is marked when its expected reads pay for its write."""
 
-from itertools import pairwise
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...model.blocks import MEDIA
 from ...model.capability import Capability
 from ...model.markers import Marker
 from ...model.measurement import Rates
@@ -10,7 +11,7 @@ from ...model.shape import Shape
 from .. import tuning
 from ..cache import Match
 from .learned import Prospect
-from .relation import SYSTEM_PROMPT
+from .relation import EARLIER_TURNS, REPEATED, SYSTEM_PROMPT
 from .slots import WORTH_OF_A_READ, WORTH_OF_DEEPEST
 
 
@@ -42,43 +43,99 @@ def _gain(chance: float, read: float, write: float) -> float:
     return chance * (1 - read + chance * premium) - premium
 
 
-def _paid_through(shape: Shape, live: Match | None, capability: Capability) -> int:
-    """Everything up to the deepest entry or marker is paid for already, so markers inside it are free."""
-    if capability.implicit_breakpoint and shape.implicit:
-        return shape.layout.length - 1
-    return max([live.position if live else -1, *(position for position, _ in shape.markers)])
+class Choice(NamedTuple):
+    markers: list[Marker]
+    """The deepest comes first."""
+    explicit: bool = False
+    """The provider's own marker at the tail is to be switched off."""
 
 
-def choose_markers(
-    prospects: dict[int, Prospect], shape: Shape, live: Match | None, capability: Capability, prices: Multipliers
-) -> list[Marker]:
-    """Deepest first. A prefix is read whenever a deeper one is, so chances only rise towards the start."""
+def choose(
+    prospects: Sequence[Prospect], shape: Shape, live: Match | None, capability: Capability, prices: Multipliers
+) -> Choice:
+    chances = _chances(prospects)
+    # Everything up to the deepest entry or marker is paid for already, so markers inside it are free.
+    paid_through = max([live.position if live else -1, *(position for position, _ in shape.markers)])
+    deepest, deepest_long = _what_pays(prospects, chances, shape, paid_through, prices)
+    has_implicit_marker = bool(capability.implicit_breakpoint and shape.implicit)
+    explicit = has_implicit_marker and bool(prospects) and _explicit_mode_pays(shape, live, deepest)
+    if has_implicit_marker and not explicit:
+        deepest = shape.layout.length - 1
     markers: list[Marker] = []
-    paid_through = _paid_through(shape, live, capability)
-    chance = chance_long = chance_of_deepest = 0.0
-    for position, shallower in pairwise([*sorted(prospects, reverse=True), -1]):
-        prospect = prospects[position]
-        chance, chance_long = max(chance, prospect.chance or 0), max(chance_long, prospect.chance_long)
-        gain = _gain(chance, prices.read, prices.write)
-        long = prices.write_long is not None and _gain(chance_long, prices.read, prices.write_long) > max(gain, 0)
+    chance_of_deepest = 0.0
+    for index in reversed(range(len(prospects))):
+        prospect, chance = prospects[index], chances[index]
+        position, is_long = prospect.position, prospect.position <= deepest_long
+        if position > deepest:
+            continue
+        is_read = live is not None and position == live.position
         if not markers:
-            if position > paid_through and gain <= 0 and not long:
-                continue
-            chance_of_deepest = chance
-        if live and position == live.position:
-            long, reason = live.entry.long, "this prefix is in the cache, and the marker reads it"
-            is_reached_anyway = markers and markers[-1].position - position < (capability.lookback or 0)
+            chance_of_deepest, worth = chance, WORTH_OF_DEEPEST
+        elif is_read or prospect.name == EARLIER_TURNS:
+            is_reached_anyway = markers[-1].position - position < (capability.lookback or 0)
             worth = 0 if is_reached_anyway and prospect.name != SYSTEM_PROMPT else WORTH_OF_A_READ
         else:
-            reason = _reason(prospect, chance_long if long else chance)
+            shallower = prospects[index - 1].position if index else -1
             protected_bytes = shape.blocks.ends[position] - shape.blocks.bytes_before(shallower + 1)
-            worth = (chance - chance_of_deepest + tuning.INSURANCE_CHANCE) * protected_bytes
-        worth = worth if markers else WORTH_OF_DEEPEST
-        markers.append(shape.layout.marker_at(position, "long" if long else "short", reason, worth))
-    return markers
+            # Any inner marker may yet be needed, and most of all one where prompts have parted before.
+            needed_anyway = tuning.LIKELY if prospect.name == REPEATED else tuning.UNLIKELY
+            worth = (chance - chance_of_deepest + needed_anyway) * protected_bytes
+        if live and is_read:
+            is_long, reason = live.entry.long, "this prefix is in the cache, and the marker reads it"
+        else:
+            reason = _reason(prospect, chance, is_long=is_long)
+        markers.append(shape.layout.marker_at(position, "long" if is_long else "short", reason, worth))
+    return Choice(markers, explicit)
 
 
-def _reason(prospect: Prospect, chance: float) -> str:
+def _chances(prospects: Sequence[Prospect]) -> list[float]:
+    """A prefix is read whenever a deeper one is, so chances only rise towards the start."""
+    chances, highest = [], 0.0
+    for prospect in reversed(prospects):
+        highest = max(highest, prospect.chance or 0)
+        is_another_calls_affair = prospect.chance is not None and prospect.offer is None
+        chances.append(0 if is_another_calls_affair else highest)
+    return chances[::-1]
+
+
+def _what_pays(
+    prospects: Sequence[Prospect], chances: Sequence[float], shape: Shape, paid_through: int, prices: Multipliers
+) -> tuple[int, int]:
+    """The position through which to write, and the one through which to write for the long lifetime."""
+    saving = long_saving = 0.0
+    best, best_long = (0.0, paid_through, -1), (0.0, -1)
+    start = paid_through + 1
+    for (position, _, _, offer), chance in zip(prospects, chances, strict=True):
+        if position < start:
+            continue
+        size, start = shape.blocks.ends[position] - shape.blocks.bytes_before(start), position + 1
+        saving += size * _gain(chance, prices.read, prices.write)
+        if prices.write_long is not None:
+            rewrites_spared = offer.late.per_byte() if offer else 0
+            long_saving += size * (rewrites_spared * (prices.write - prices.read) - (prices.write_long - prices.write))
+            best_long = (long_saving, position) if long_saving > best_long[0] else best_long
+        if saving + best_long[0] > best[0]:
+            best = saving + best_long[0], position, best_long[1]
+    return best[1:]
+
+
+def _explicit_mode_pays(shape: Shape, live: Match | None, deepest: int) -> bool:
+    """It spares the write after `deepest`. It also finds an entry only where a marker stands."""
+    blocks = shape.blocks
+    last_markable = blocks.nearest_markable(shape.layout.length - 1)
+    if shape.mode_is_fixed or last_markable is None or deepest >= last_markable:
+        return False
+    spared_bytes = blocks.ends[-1] - blocks.bytes_before(deepest + 1)
+    is_worth_it = (
+        spared_bytes >= tuning.SMALLEST_LOSS_TOKENS * tuning.USUAL_BYTES_PER_TOKEN
+        or MEDIA in blocks.kinds[deepest + 1 :]
+    )
+    return is_worth_it and (live is None or bool(blocks.can_mark[live.position]))
+
+
+def _reason(prospect: Prospect, chance: float, *, is_long: bool) -> str:
     if prospect.chance is None:
         return f"{prospect.name}: free inside a longer prefix, and other conversations may share it"
+    if is_long:
+        return f"{prospect.name}: this site's pauses pay for the long lifetime"
     return f"{prospect.name}: {round(100 * chance)}% chance that it is read again at this site"

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...bounded import BoundedDict
+from ...model.capability import Capability
 from ...model.markers import NO_MARKERS, Marker, SentMarkers
 from ...model.target import Target
 from .. import tuning
 from ..cache import Lookup, Visit
-from ..history import Comparison
+from ..history import Comparison, Remembered
 from . import gate, slots
-from .learned import Learner
-from .payoff import Multipliers, choose_markers
-from .reuse import Offer
+from .kinds import Circumstances
+from .learned import Learner, Outlook
+from .payoff import Multipliers, choose
+from .reuse import Reuse
 
 
 class Wishes(NamedTuple):
@@ -25,6 +27,7 @@ class Wishes(NamedTuple):
     declared: Sequence[Marker] | None = None
     """The markers that follow from its declarations. With `None`, they are learned."""
     recent_skills: int = 0
+    holds_fan_out: bool = False
 
 
 class Plan(NamedTuple):
@@ -35,29 +38,34 @@ class Plan(NamedTuple):
     """They have yet to be fitted into the model's slots."""
     refusal: str | None
     """Why none of them may be sent."""
-    tail_offer: Offer | None
+    outlook: Outlook = Outlook()
+    explicit: bool = False
+    """The provider's own marker at the tail is to be switched off."""
 
 
 class Planner:
-    def __init__(self) -> None:
-        self._learner = Learner()
+    def __init__(self, reuse: Reuse) -> None:
+        self.learner = Learner(reuse)
         self._floors: BoundedDict[tuple[str, str], gate.Floor] = BoundedDict(tuning.MOST_SITES)
         self._paused_until: BoundedDict[tuple[str, str], float] = BoundedDict(tuning.MOST_SITES)
 
     def plan(
         self, prompt: Comparison, lookup: Lookup, target: Target, wishes: Wishes, *, has_other_workers: bool
     ) -> Plan:
+        is_paused = self._paused_until.get((target.url, target.model), 0) > prompt.time
         if wishes.mode == "off":
             decision = gate.decide(wishes.mode)
-            return Plan(prompt, lookup, decision, [], self._refusal(decision, target, prompt.time), None)
+            return Plan(prompt, lookup, decision, [], _refusal(decision, is_paused=is_paused))
         capability, live = target.capability, lookup.live
-        takes_markers, tail_offer = capability.mode == "breakpoints", None
+        takes_markers, outlook, explicit = capability.mode == "breakpoints", Outlook(), False
         markers = slots.with_worth(wishes.declared, prompt.shape) if wishes.declared else []
         if wishes.declared is None and takes_markers and capability.fields:
-            prospects, tail_offer = self._learner.prospects(
-                prompt, capability, live.position if live else -1, wishes.limit, has_other_workers=has_other_workers
-            )
-            markers = choose_markers(prospects, prompt.shape, live, capability, wishes.prices)
+            cached_through = live.position if live else -1
+            has_waited_in_vain = lookup.deepest is not None and not lookup.deepest.ready
+            would_wait = wishes.holds_fan_out and not has_waited_in_vain
+            given = Circumstances(capability, cached_through, wishes.limit, has_other_workers, would_wait)
+            outlook = self.learner.outlook(prompt, given)
+            markers, explicit = choose(outlook.prospects, prompt.shape, live, capability, wishes.prices)
         floor = gate.NOT_MEASURED
         if takes_markers and wishes.mode == "apply":
             learned = wishes.declared is None
@@ -65,18 +73,15 @@ class Planner:
             floor = self._floor(prompt).check(repeats, patient=learned and not prompt.resembles_earlier)
         decision = gate.decide(wishes.mode, floor, wishes.recent_skills)
         markers += _bridge(prompt, markers, target, wishes)
-        return Plan(prompt, lookup, decision, markers, self._refusal(decision, target, prompt.time), tail_offer)
+        refusal = _refusal(decision, is_paused=is_paused)
+        return Plan(prompt, lookup, decision, markers, refusal, outlook, explicit and not is_paused)
+
+    def sent(self, plan: Plan, sender: Remembered, capability: Capability) -> None:
+        planned_through = max((marker.position for marker in plan.markers), default=-1)
+        self.learner.sent(plan.prompt, plan.outlook, planned_through, sender, capability)
 
     def pause(self, target: Target, now: float) -> None:
         self._paused_until[target.url, target.model] = now + tuning.PAUSE_AFTER_REJECTION_SECONDS
-
-    def withdraw(self, prompt: Comparison) -> None:
-        self._learner.reuse.withdraw(prompt)
-
-    def note_tail_read_elsewhere(self, plan: Plan) -> None:
-        """This call read another worker's tail, so another worker is as likely to read this one's."""
-        if plan.tail_offer:
-            plan.tail_offer.reused(in_time=True)
 
     def note_counts(self, visit: Visit, added: SentMarkers, read: int, write: int) -> None:
         """Tell the floor what was read and written under our markers. The caller's may lie deeper."""
@@ -94,12 +99,11 @@ class Planner:
             self._floors[key] = gate.Floor()
         return self._floors[key]
 
-    def _refusal(self, decision: gate.Decision, target: Target, now: float) -> str | None:
-        if decision.gate.branch == NO_MARKERS:
-            return f"the gate is closed: {decision.gate.rule}"
-        if self._paused_until.get((target.url, target.model), 0) > now:
-            return "the provider recently rejected our markers"
-        return None
+
+def _refusal(decision: gate.Decision, *, is_paused: bool) -> str | None:
+    if decision.gate.branch == NO_MARKERS:
+        return f"the gate is closed: {decision.gate.rule}"
+    return "the provider recently rejected our markers" if is_paused else None
 
 
 def _bridge(prompt: Comparison, markers: list[Marker], target: Target, wishes: Wishes) -> list[Marker]:
@@ -118,6 +122,7 @@ def _repeats(prompt: Comparison, lookup: Lookup, markers: list[Marker], *, learn
         repeated = prompt.known
     if learned:  # Learned placement weighs each marker's price itself.
         conversation_goes_on = prompt.extends_closest and repeated == prompt.known
-        return conversation_goes_on or any(marker.position < repeated for marker in markers)
+        may_go_on_from_elsewhere = prompt.new_turns > 0 and not (prompt.predecessor or prompt.resembles_earlier)
+        return conversation_goes_on or may_go_on_from_elsewhere or any(marker.position < repeated for marker in markers)
     deepest, blocks = max((marker.position for marker in markers), default=None), prompt.shape.blocks
     return deepest is not None and blocks.bytes_before(repeated) >= tuning.FLOOR * blocks.ends[deepest]

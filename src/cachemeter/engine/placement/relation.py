@@ -1,6 +1,6 @@
 """How a call relates to earlier ones, and the places at which a later prompt may part from it."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from .. import tuning
@@ -10,55 +10,56 @@ OPENS = "opens"  # No message in it has been seen.
 ASKS = "asks"  # A new question follows known messages.
 FOLLOWS = "follows"  # A further turn follows a whole earlier prompt.
 FORKS = "forks"  # A further turn follows an earlier prompt without its end.
+FORKS_AGAIN = "forks again"  # It forks, and the call that it continues was not plain either.
 JOINS = "joins"  # It has earlier turns that the engine never saw.
 BREAKS = "breaks"  # Known turns stand behind a changed prefix.
 BREAKS_AGAIN = "breaks again"  # It breaks, and so did the call that it continues.
+PLAIN = OPENS, ASKS, FOLLOWS
 
 REPEATED, TAIL, SYSTEM_PROMPT = "repeated prefix", "conversation tail", "system prompt"
+EARLIER_TURNS = "earlier turns"
 
 
 class Place(NamedTuple):
     position: int
     name: str
-    prior: float
+    chance: float
     """The chance of reuse that a site starts with for such a place."""
 
 
-def relation_of(prompt: Comparison, calls_that_broke: Container[int], *, has_other_workers: bool) -> str:
+def relation_of(prompt: Comparison, earlier: Mapping[int, str], *, has_other_workers: bool) -> str:
+    """`earlier` has the relations of earlier calls, by number, apart from the `PLAIN` ones."""
     head, closest = prompt.shape.layout.system_end, prompt.closest
     if not prompt.new_turns:
         return ASKS if prompt.known > head else OPENS
     if prompt.extends_closest:
         return FOLLOWS
-    if closest and prompt.known > max(head, closest.known):
-        return FORKS
+    if closest and prompt.known > max(head, closest.known) and prompt.new_turns == 1:
+        return FORKS_AGAIN if closest.number in earlier else FORKS
     own = prompt.shape.blocks.fingerprints
     continued = next((other for other in prompt.relatives if other.shape.blocks.fingerprints[-1] in own), None)
     if continued is None or has_other_workers:  # Among several workers, it is more likely another chat's canned turn.
         return JOINS
-    return BREAKS_AGAIN if continued.number in calls_that_broke else BREAKS
+    return BREAKS_AGAIN if earlier.get(continued.number) in (BREAKS, BREAKS_AGAIN) else BREAKS
 
 
 def _prior(relation: str) -> float:
-    return {
-        OPENS: tuning.PRIOR_OPENS,
-        ASKS: tuning.PRIOR_ASKS,
-        FOLLOWS: tuning.PRIOR_FOLLOWS,
-        FORKS: tuning.PRIOR_FORKS,
-        JOINS: tuning.PRIOR_JOINS,
-        BREAKS: tuning.PRIOR_BREAKS,
-        BREAKS_AGAIN: tuning.PRIOR_BREAKS_AGAIN,
-    }[relation]
+    if relation == BREAKS_AGAIN:
+        return tuning.UNLIKELY
+    return tuning.UNSURE if relation in (ASKS, BREAKS) else tuning.LIKELY
 
 
 def places(prompt: Comparison, relation: str, limit: int) -> Iterator[Place]:
-    """`limit` is how many leading blocks may be marked. Where two places fall on one block, the first names it."""
+    """`limit` is how many leading blocks may be marked."""
     head, prior = prompt.shape.layout.system_end, _prior(relation)
-    yield Place(prompt.known - 1, REPEATED, tuning.PRIOR_REPEATED)
+    yield Place(prompt.known - 1, REPEATED, tuning.LIKELY)
     if prompt.known >= head:
-        yield Place(head - 1, SYSTEM_PROMPT, tuning.PRIOR_REPEATED)
+        yield Place(head - 1, SYSTEM_PROMPT, tuning.LIKELY)
     else:
-        yield Place(head - 1, SYSTEM_PROMPT, max(prior, tuning.LEAST_PRIOR_OF_A_SYSTEM_PROMPT))
+        yield Place(head - 1, SYSTEM_PROMPT, max(prior, tuning.UNSURE))
+    previous_tail = prompt.shape.previous_tail() if prompt.new_turns else None
+    if relation in (FOLLOWS, JOINS) and previous_tail is not None and previous_tail >= prompt.known:
+        yield Place(previous_tail, EARLIER_TURNS, prior)
     if prompt.known >= limit or relation == FOLLOWS:
         yield Place(limit - 1, TAIL, prior)
         return
@@ -69,7 +70,7 @@ def places(prompt: Comparison, relation: str, limit: int) -> Iterator[Place]:
 
 def _in_a_new_head(prompt: Comparison, prior: float) -> Iterator[Place]:
     layout = prompt.shape.layout
-    yield Place(layout.tools_end - 1, "tools", tuning.PRIOR_REPEATED)
+    yield Place(layout.tools_end - 1, "tools", tuning.LIKELY)
     system_blocks = range(layout.tools_end, layout.system_end)
     if len(system_blocks) > 1:
         yield Place(max(system_blocks, key=prompt.shape.blocks.size), "main system block", prior)
@@ -78,12 +79,12 @@ def _in_a_new_head(prompt: Comparison, prior: float) -> Iterator[Place]:
 def _in_new_messages(prompt: Comparison, relation: str, limit: int, prior: float) -> Iterator[Place]:
     layout = prompt.shape.layout
     starts = layout.message_starts
-    if relation == FORKS and prompt.closest:
+    if relation in (FORKS, FORKS_AGAIN) and prompt.closest:
         _, first_new_message, _ = layout.place(prompt.known)
         abandoned = len(prompt.closest.shape.layout.message_starts) - first_new_message
         if 0 < abandoned <= len(starts):
             yield Place(starts[-abandoned] - 1, "carried-over history", prior)
-        prior = tuning.PRIOR_ABANDONED
+        prior = tuning.UNLIKELY if relation == FORKS_AGAIN else tuning.UNSURE  # One fork may be a retry or an edit.
     yield Place(limit - 1, TAIL, prior)
     if starts:
         yield Place(starts[-1] - 1, "history before the last message", prior)

@@ -1,113 +1,147 @@
-"""What the learned planner learns: how often a site's prefixes, ending at each kind of place, come back.
+"""The offers that are out, and what each site's earlier ones have shown. `learned` defines the terms."""
 
-An *offer* is a prefix that could be written now. It counts whether or not it gets a marker, because fingerprints
-show its reuse either way.
-"""
-
-from collections.abc import Hashable
-from dataclasses import dataclass, field
-from heapq import heappop, heappush
+from collections import defaultdict, deque
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
 
 from ...bounded import BoundedDict
 from ...model.capability import Capability
 from .. import tuning
-from ..history import Comparison
-
-
-class Rate:
-    """Bytes that came back over bytes that could have, recent ones weighing most."""
-
-    __slots__ = ("offered", "reused", "reused_long")
-
-    def __init__(self, prior: float, prior_long: float, weight: int) -> None:
-        self.offered = weight / (1 - tuning.EVIDENCE_KEPT)
-        self.reused = prior * self.offered
-        self.reused_long = prior_long * self.offered
-
-    def count_offer(self, weight: int) -> None:
-        self.offered = self.offered * tuning.EVIDENCE_KEPT + weight
-        self.reused *= tuning.EVIDENCE_KEPT
-        self.reused_long *= tuning.EVIDENCE_KEPT
-
-    def count_reuse(self, weight: int, *, in_time: bool) -> None:
-        most = self.offered * tuning.MOST_CREDIT
-        self.reused_long = min(self.reused_long + weight, most)
-        if in_time:
-            self.reused = min(self.reused + weight, most)
-
-    def chances(self) -> tuple[float, float]:
-        """The chances of reuse within the short and within the long lifetime."""
-        return min(self.reused / self.offered, 1), min(self.reused_long / self.offered, 1)
+from ..history import Comparison, Remembered
+from .rates import LateReturns, Prior, Rate
 
 
 @dataclass(slots=True, eq=False)
 class Offer:
-    rate: Rate
-    weight: int
+    key: int
+    """Of its prefix."""
+    kind: Rate
+    detail: Rate
+    late: LateReturns
+    size: int
+    """The bytes that it would write under the long lifetime."""
     time: float
-    is_counted: bool = False
+    """When its prefix was last sent."""
+    sender: Remembered | None = None
+    """It is set for as long as the offer is waiting."""
+    has_returned: bool = False
+    is_planned: bool = False
+    """It was worth a write, whether or not its call was given markers."""
 
-    def count(self) -> None:
-        if not self.is_counted:
-            self.is_counted = True
-            self.rate.count_offer(self.weight)
+    def chance(self, prior: Prior, lifetime: float) -> float:
+        of_its_kind = self.kind.chance(prior, self.time, lifetime)
+        return self.detail.chance(Prior(of_its_kind, prior.weight, prior.patience), self.time, lifetime)
 
-    def reused(self, *, in_time: bool) -> None:
-        self.count()
-        self.rate.count_reuse(self.weight, in_time=in_time)
+    def decide(self, *, has_returned: bool, seconds: float | None = None) -> None:
+        """One that ran out of time can still turn out to have returned, on another worker."""
+        for rate in self.kind, self.detail:
+            if self.sender:
+                rate.count_decided(self.time)
+            if has_returned and not self.has_returned:
+                rate.count_return(seconds)
+        self.sender, self.has_returned = None, self.has_returned or has_returned
+
+
+PlacedOffers: TypeAlias = Sequence[tuple[int, Offer]]
+"""Earlier offers, each with the position at which a new prompt repeats it. The shallowest comes first."""
+
+
+class Repeats(NamedTuple):
+    returned: PlacedOffers = ()
+    overlapped: PlacedOffers = ()
+    """Their calls' responses were not seen to start, so what those wrote may not be readable yet."""
 
 
 @dataclass(slots=True)
-class SiteReuse:
-    last_call: float
-    pace: float
-    """The share of recent calls that came within the lifetime of what they repeat."""
-    rates: dict[Hashable, Rate] = field(default_factory=dict)
-    undecided: list[tuple[int, int, Offer]] = field(default_factory=list)
-    """A heap of offers that are not yet counted, by the number of the call at which each is due."""
+class Lessons:
+    """What one site's calls to one model have shown. It names no prefix, so it holds in any process."""
 
-    def note_call(self, now: float, *, after_a_pause: bool) -> None:
-        self.last_call = now
-        self.pace += (1 - tuning.EVIDENCE_KEPT) * ((not after_a_pause) - self.pace)
+    lifetime: float
+    rates: defaultdict[Hashable, Rate] = field(default_factory=lambda: defaultdict(Rate))
+    late: defaultdict[Hashable, LateReturns] = field(default_factory=lambda: defaultdict(LateReturns))
+
+    def offers(self) -> float:
+        return sum(rate.decided + rate.waiting for rate in self.rates.values())
+
+    def settled(self, now: float) -> "Lessons":
+        copy = Lessons(self.lifetime)
+        copy.rates.update((kind, rate.settled(now, self.lifetime)) for kind, rate in self.rates.items())
+        copy.late.update((kind, replace(late)) for kind, late in self.late.items())
+        return copy
 
 
 class Reuse:
     def __init__(self) -> None:
-        self._sites: BoundedDict[tuple[str, str], SiteReuse] = BoundedDict(tuning.MOST_SITES)
+        self._lessons: BoundedDict[tuple[str, str], Lessons] = BoundedDict(tuning.MOST_SITES)
         self._offers: BoundedDict[int, Offer] = BoundedDict(tuning.MOST_OFFERS)
-        self._offers_made = 0
+        self._waiting: defaultdict[float, deque[tuple[float, Offer]]] = defaultdict(deque)
+        """With their deadlines. Each lifetime has a queue of its own, which is then in order."""
+        self._latest_time = 0.0
 
-    def observe(self, prompt: Comparison, capability: Capability) -> SiteReuse:
-        """Credit the offers that this prompt takes up, and give up on its site's overdue ones."""
-        lifetime = capability.lifetime_seconds
-        for key in [key for key in prompt.prefix_keys[: prompt.known] if key in self._offers]:
-            offer = self._offers.pop(key)
-            if (age := prompt.time - offer.time) < (capability.long_lifetime_seconds or lifetime):
-                offer.reused(in_time=age < lifetime)
-        site = self._sites.get((prompt.site, prompt.model))
-        if site is None:
-            site = self._sites[prompt.site, prompt.model] = SiteReuse(prompt.time, tuning.FIRST_PACE)
-        while site.undecided:
-            due, _, offer = site.undecided[0]
-            if due > prompt.number and offer.time >= prompt.time - lifetime:
-                break
-            heappop(site.undecided)
-            offer.count()
-        return site
+    def lessons(self, prompt: Comparison, capability: Capability) -> Lessons:
+        key = prompt.site, prompt.model
+        if key not in self._lessons:
+            self._lessons[key] = Lessons(capability.lifetime_seconds)
+        return self._lessons[key]
 
-    def offer(self, site: SiteReuse, key: int, offer: Offer, due: int | None) -> None:
-        """It counts against its rate at once, or from call number `due` when reuse is expected to take that long."""
-        self._offers_made += 1
-        if due is None:
-            offer.count()
-        else:
-            heappush(site.undecided, (due, self._offers_made, offer))
-            if len(site.undecided) > tuning.MOST_UNDECIDED_OFFERS:  # Dropping one would count only those that return.
-                _, _, first_due = heappop(site.undecided)
-                first_due.count()
-        self._offers[key] = offer
+    def learn_from(self, other: "Reuse") -> None:
+        """Take over its lessons, for each site of which it has seen more."""
+        for key, lessons in other._lessons.items():
+            if key not in self._lessons or lessons.offers() > self._lessons[key].offers():
+                self._lessons[key] = lessons.settled(other._latest_time)
 
-    def withdraw(self, prompt: Comparison) -> None:
-        """The call failed, so its retry must not pass for reuse."""
-        for key in prompt.prefix_keys[prompt.known :]:
-            self._offers.pop(key, None)
+    def count_returns(self, prompt: Comparison, capability: Capability, *, would_wait: bool) -> Repeats:
+        self._give_up_on_overdue(prompt.time)
+        returned: list[tuple[int, Offer]] = []
+        overlapped: list[tuple[int, Offer]] = []
+        offers = self._offers
+        for position, offer in [(at, offers[key]) for at, key in enumerate(prompt.prefix_keys) if key in offers]:
+            is_too_soon = offer.sender and not offer.sender.responded and not would_wait
+            (overlapped if is_too_soon else returned).append((position, offer))
+        goes_on = prompt.extends_closest and prompt.new_turns > 0
+        turns = prompt.new_turns if goes_on else 1  # Each turn that we missed renewed the entry, on another worker.
+        if returned:
+            (position, offer), blocks = returned[-1], prompt.shape.blocks
+            expired_bytes = max(blocks.ends[position] - blocks.bytes_before(prompt.repeated), 0)
+            offer.late.count_return(expired_bytes, prompt.time - offer.time, turns, capability)
+        for position, offer in returned:
+            seconds = prompt.time - offer.time
+            offer.decide(has_returned=seconds < turns * capability.lifetime_seconds, seconds=seconds)
+            if goes_on and position >= prompt.shape.layout.system_end:
+                self.drop(offer)  # This turn's own offer takes its place.
+            else:
+                self._keep(offer, prompt.time)  # It may yet come back late.
+        return Repeats(returned, overlapped)
+
+    def watch(self, offer: Offer, sender: Remembered, capability: Capability) -> None:
+        """With no room, it goes unwatched. To drop an old one instead would count only the quick returns."""
+        queue = self._waiting[capability.lifetime_seconds]
+        if len(queue) < tuning.MOST_OFFERS:
+            offer.sender = sender
+            offer.kind.count_offer(offer.time)
+            offer.detail.count_offer(offer.time)
+            offer.late.count_offer(offer.size)
+            queue.append((offer.time + capability.lifetime_seconds, offer))
+            self._keep(offer, offer.time)
+
+    def drop(self, offer: Offer) -> None:
+        """If it was still waiting, it counts for nothing."""
+        if self._offers.get(offer.key) is offer:
+            del self._offers[offer.key]
+        if offer.sender:
+            offer.sender = None
+            offer.kind.withdraw(offer.time)
+            offer.detail.withdraw(offer.time)
+
+    def _keep(self, offer: Offer, now: float) -> None:
+        offer.time = now
+        self._offers[offer.key] = offer
+        self._offers.move_to_end(offer.key)
+
+    def _give_up_on_overdue(self, now: float) -> None:
+        self._latest_time = now
+        for queue in self._waiting.values():
+            while queue and (queue[0][0] <= now or not queue[0][1].sender):
+                _, offer = queue.popleft()
+                offer.decide(has_returned=False)

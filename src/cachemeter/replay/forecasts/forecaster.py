@@ -12,6 +12,7 @@ from ...model.record import Record
 from ...report.pace import Window
 from ...report.summary import SiteSummary, Summary
 from ...report.tally import MAX_GROUPS
+from ..lessons import Tutor
 from . import keep_alive
 from .planned import Planned, Sent
 from .recorded import AsRecorded, Replayed, was_served, why_not_replayed
@@ -41,7 +42,8 @@ class Forecaster:
         """Each change is made at `since`. Earlier calls only fill the caches."""
         self._since = since
         self._recorded, self._keep_alive = AsRecorded(), keep_alive.KeepAlive()
-        self._planned = {change: Planned(long_lifetime=change == APPLY_LONG) for change in _PLANNED}
+        self._tutor = Tutor()
+        self._planned = {change: Planned(self._tutor, long_lifetime=change == APPLY_LONG) for change in _PLANNED}
         self._sites: dict[str, _Site] = {}
         self._in_flight: dict[int, _InFlight] = {}
         self._calls_replayed = 0
@@ -101,6 +103,8 @@ class Forecaster:
         if visit and visit.capability.mode == "breakpoints" and not unreplayed:
             call = self._recorded.replay(record, visit)
             self._in_flight[id(record)] = _InFlight(call, self._send_in_scenarios(call, site))
+            if site is None or site.stretches.is_planning:
+                self._tutor.sent(record)
         if site:
             for change, scenario in self._planned.items():
                 site.tallies[change].count(record, call, scenario.obstacle(record), unreplayed)
@@ -128,6 +132,7 @@ class Forecaster:
         return [(scenario, sent) for scenario, sent in each_sent if sent]
 
     def _start(self, record: Record) -> None:
+        self._tutor.answered(record)
         if in_flight := self._in_flight.get(id(record)):
             if _is_readable_from_its_start(record):
                 self._store(in_flight)
@@ -135,6 +140,7 @@ class Forecaster:
                 scenario.started(sent)
 
     def _end(self, record: Record) -> None:
+        self._tutor.answered(record)
         if in_flight := self._in_flight.pop(id(record), None):
             if not _is_readable_from_its_start(record):
                 self._store(in_flight)

@@ -68,7 +68,7 @@ class _Timer:
 
 def obstacle(record: Record) -> Obstacle | None:
     request = record.request
-    capability, shape = request.target.capability, request.shape
+    capability, shape = request.target.capability, request.shape_as_sent
     if capability.mode == "unknown":
         return Unknown("It is not known how this model's cache works.")
     if capability.mode != "breakpoints":

@@ -18,6 +18,7 @@ from ...model.markers import Declared
 from ...model.measurement import KNOWN, Measurement, Rates
 from ...model.record import Outcome, Record, Worker
 from ...model.usage import Usage
+from ..lessons import Tutor
 from .recorded import MOST_ENTRIES, Replayed, cost_of, has_counts, was_served
 from .tally import Obstacle
 
@@ -38,12 +39,13 @@ class _Process:
 class _Workers:
     """A record does not say that its worker has stopped, so the one that has been quiet longest makes room."""
 
-    def __init__(self) -> None:
+    def __init__(self, tutor: Tutor) -> None:
+        self._tutor = tutor
         self._processes: OrderedDict[str, _Process] = OrderedDict()
         self._bytes = 0
 
     def engine_for_a_call(self, worker: Worker) -> Engine:
-        process = self._processes.pop(worker.name, None) or _Process(self._new_engine(worker))
+        process = self._processes.pop(worker.name, None) or _Process(self._new_engine())
         process.calls = min(process.calls + 1, _CALLS_THAT_FILL_AN_ENGINE)
         size = _BYTES_PER_ENGINE + process.calls * _BYTES_PER_CALL + process.engine.history.bytes
         self._bytes, process.bytes = self._bytes + size - process.bytes, size
@@ -52,9 +54,11 @@ class _Workers:
         self._processes[worker.name] = process
         return process.engine
 
-    def _new_engine(self, worker: Worker) -> Engine:
-        """What a worker knows at its first call."""
-        return Engine(diagnoses=False)
+    def _new_engine(self) -> Engine:
+        """A worker starts from what the records of earlier ones show."""
+        engine = Engine(diagnoses=False)
+        self._tutor.teach(engine)
+        return engine
 
 
 class Sent(NamedTuple):
@@ -66,13 +70,13 @@ class Sent(NamedTuple):
 
 
 class Planned:
-    def __init__(self, *, long_lifetime: bool) -> None:
+    def __init__(self, tutor: Tutor, *, long_lifetime: bool) -> None:
         self._long_lifetime = long_lifetime
         self._every_class = Usage(
             input=3, read=1, write=2, write_short=2 - long_lifetime, write_long=int(long_lifetime)
         )
         """A token of each class that the change can bring, to tell whether all have a price."""
-        self.provider, self._workers = ProviderCache(MOST_ENTRIES), _Workers()
+        self.provider, self._workers = ProviderCache(MOST_ENTRIES), _Workers(tutor)
         self._rates: BoundedDict[str, Rates] = BoundedDict(_MOST_MODELS)
 
     def obstacle(self, record: Record) -> Obstacle | None:
@@ -104,10 +108,11 @@ class Planned:
         if call.record.outcome.markers_rejected:
             engine.pause_markers(request, now)
         plan = engine.plan(request, now, self._wishes(call))
-        request = as_sent(request, plan, fit(plan, shape, capability))
+        request = as_sent(request, plan, fit(plan, plan.prompt.shape, capability))
         flight = engine.sent(request, now, plan)
         # The provider sees the request as it leaves, with the prefixes that the whole fleet has sent.
-        visit = call.visit._replace(marked=markers_seen(request.shape or shape, request.added, capability))
+        prompt = call.visit.prompt._replace(shape=request.shape_as_sent or shape)
+        visit = call.visit._replace(prompt=prompt, marked=markers_seen(prompt.shape, request.added, capability))
         return self.send_unchanged(call._replace(visit=visit))._replace(planned_by=(engine, flight))
 
     def started(self, sent: Sent) -> None:

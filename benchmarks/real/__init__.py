@@ -1,0 +1,1 @@
+"""Bills and chances on real production traces."""
