@@ -99,7 +99,11 @@ _PLACEMENT = [
     ("FIRM_PRIOR_WEIGHT", 1200, dearer("conversations_that_the_application_leaves_unmarked_are_still_cached[1]")),
     ("EVIDENCE_KEPT", 0.1, dearer("on_a_busy_chat_the_chances_are_right_and_the_long_lifetime_costs_nothing")),
     ("LATE_EVIDENCE_KEPT", 0.1, dearer("the_long_lifetime_is_found_where_pauses_pay_for_it[1]")),
-    ("DOUBLINGS_PER_SIZE_CLASS", 30, placement("long_texts_that_never_return_are_told_apart_from_short_openings_that_do")),
+    (
+        "DOUBLINGS_PER_SIZE_CLASS",
+        30,
+        placement("long_texts_that_never_return_are_told_apart_from_short_openings_that_do"),
+    ),
     ("TOGETHER_SECONDS", 0, dearer("calls_that_leave_together_do_not_all_write_and_soon_none_does")),
     ("TOGETHER_SECONDS", 60, dearer("a_call_that_follows_a_slow_one_reads_what_that_wrote")),
     ("USUAL_READ_PRICE", 1, _UNLISTED),
