@@ -50,7 +50,7 @@ _MEMORY = [
     ("HISTORY_BYTES_PER_ENTRY", 10, budget("the_history_stays_near_its_budget[with-four-entries]")),
     ("HISTORY_BYTES_PER_ENTRY", 500_000, _REMEMBERS),
     ("ENTRIES_PER_AWAITED_WRITE", 20_000, learned("writes_that_expire_unread_are_counted")),
-    ("MOST_OFFERS", 2, placement("conversations_that_take_turns_stay_cached")),
+    ("MOST_OFFERS", 2, placement("one_off_documents_soon_stop_being_written")),
     ("MOST_SITES", 2, placement("each_of_many_sites_learns_for_itself")),
     ("MOST_ORIGINS", 2, repeats("each_of_many_sites_is_compared_with_its_own_prompts")),
     ("MOST_MEDIA", 2, repeats("files_that_come_back_together_keep_the_sizes_that_each_had_alone")),
@@ -90,10 +90,10 @@ _PLACEMENT = [
     ("PATIENCE_FOR_A_TURN", 1, placement("conversations_that_go_on_after_a_restart_are_all_cached")),
     ("PATIENCE_FOR_A_TURN", 80, placement("the_last_turn_of_chats_of_one_length_is_not_written")),
     ("MOST_PATIENCE", 8, _TENANTS),
-    ("MOST_PATIENCE", 250, placement("system_prompts_that_never_return_stop_being_written_beside_one_that_does")),
+    ("MOST_PATIENCE", 250, gate_rules("wholly_new_prompts_close_the_floor_later")),
     ("PATIENCE_ROUNDS", 0, placement("a_conversation_among_slower_ones_is_given_time_for_its_next_turn")),
     ("PATIENCE_ROUNDS", 200, placement("the_last_turn_of_chats_of_one_length_is_not_written")),
-    ("PRIOR_WEIGHT", 0.1, placement("a_burst_after_a_pause_is_cached_from_its_first_call")),
+    ("PRIOR_WEIGHT", 0.1, placement("one_conversation_that_ends_does_not_stop_the_next_being_cached")),
     ("PRIOR_WEIGHT", 300, placement("rare_returns_do_not_keep_a_fast_site_writing")),
     ("FIRM_PRIOR_WEIGHT", 2, _TENANTS),
     ("FIRM_PRIOR_WEIGHT", 1200, dearer("conversations_that_the_application_leaves_unmarked_are_still_cached[1]")),
@@ -117,8 +117,8 @@ _PLACEMENT = [
 
 _CANNED = placement("among_other_workers_a_new_opening_before_known_turns_is_no_rewrite")
 _OTHER_WORKERS = [
-    ("OTHER_WORKER_MARGIN", 0.5, learned("reads_of_another_workers_writes_keep_the_tail_marked")),
-    ("OTHER_WORKER_MARGIN", 5, learned("reads_of_another_workers_writes_keep_the_tail_marked")),
+    ("OTHER_WORKER_MARGIN", 0.5, placement("a_site_that_no_longer_has_other_workers_is_diagnosed_in_full_again")),
+    ("OTHER_WORKER_MARGIN", 5, _CANNED),
     ("OTHER_WORKER_WEIGHT", 0, _CANNED),
     ("MOST_OTHER_WORKER_EVIDENCE", 0, _CANNED),
     ("MOST_OTHER_WORKER_EVIDENCE", 80, placement("a_site_that_no_longer_has_other_workers_is_diagnosed_in_full_again")),

@@ -98,6 +98,13 @@ def test_a_few_abandoned_conversations_do_not_stop_the_next_being_cached(agent):
     assert is_read_by_its_next_turn(agent, document("next"))
 
 
+def test_one_conversation_that_ends_does_not_stop_the_next_being_cached(agent, clock):
+    for number in range(3):
+        agent.ask(document(number))
+        clock.now += 200
+    assert is_read_by_its_next_turn(agent, document("next"))
+
+
 def test_all_of_a_batch_that_starts_together_is_cached(agent):
     assert is_read_by_its_next_turn(agent, document("earlier"))
     assert all(ask_a_batch_twice(agent, "batch", 10))

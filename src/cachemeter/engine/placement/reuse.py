@@ -25,6 +25,7 @@ class Offer:
     """When its prefix was last sent."""
     sender: Remembered | None = None
     """It is set for as long as the offer is waiting."""
+    is_watched: bool = False
     has_returned: bool = False
     is_planned: bool = False
     """It was worth a write, whether or not its call was given markers."""
@@ -38,7 +39,7 @@ class Offer:
         for rate in self.kind, self.detail:
             if self.sender:
                 rate.count_decided(self.time)
-            if has_returned and not self.has_returned:
+            if has_returned and self.is_watched and not self.has_returned:
                 rate.count_return(seconds)
         self.sender, self.has_returned = None, self.has_returned or has_returned
 
@@ -118,7 +119,7 @@ class Reuse:
         """With no room, it goes unwatched. To drop an old one instead would count only the quick returns."""
         queue = self._waiting[capability.lifetime_seconds]
         if len(queue) < tuning.MOST_OFFERS:
-            offer.sender = sender
+            offer.sender, offer.is_watched = sender, True
             offer.kind.count_offer(offer.time)
             offer.detail.count_offer(offer.time)
             offer.late.count_offer(offer.size)
