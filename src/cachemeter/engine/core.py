@@ -96,10 +96,9 @@ class Engine:
         if request.made_explicit:
             prompt = prompt._replace(shape=shape._replace(implicit=None))
         visit = self._cache.visit(prompt, capability, lookup, markers_seen(prompt.shape, request.added, capability))
-        remembered = self.history.remember(prompt)
         if plan:
-            self._planner.sent(plan, remembered, capability)
-        return Flight(request, now, remembered, visit, plan)
+            self._planner.sent(plan, capability)
+        return Flight(request, now, self.history.remember(prompt), visit, plan)
 
     def predict(self, flight: Flight, input_tokens: int | None = None) -> Usage:
         """What a provider would count for a call that has just been sent, going by the calls predicted before it."""
@@ -114,7 +113,7 @@ class Engine:
         self._fresh_plan = None
         if flight.remembered and flight.visit and not flight.visit.capability.readable_at_end:
             self.history.note_response(flight.remembered)
-            self._cache.note_response(flight.visit)
+            self._note_response(flight, flight.visit)
 
     def ended(self, flight: Flight, outcome: Outcome) -> Result:
         self._fresh_plan = None
@@ -130,7 +129,7 @@ class Engine:
                     self._planner.learner.withdraw(flight.plan.outlook)
                 self.history.withdraw(visit.prompt, remembered)
             else:
-                self._cache.note_response(visit)
+                self._note_response(flight, visit)
                 if verdict.undiagnosed or outcome.measured.state != KNOWN:
                     self._cache.note_unmeasured(visit)
                 aftermath = Aftermath()
@@ -146,6 +145,11 @@ class Engine:
             request, outcome, flight.time, verdict.miss, verdict.undiagnosed, unread, verdict.long_lifetime_saves,
             remembered.number if remembered else None, predecessor.call.number if predecessor else None,
         )  # fmt: skip
+
+    def _note_response(self, flight: Flight, visit: Visit) -> None:
+        self._cache.note_response(visit)
+        if flight.plan:
+            self._planner.learner.answered(flight.plan.outlook)
 
     def _as_written(self, visit: Visit, shape: Shape) -> Visit:
         self._cache.cancel(visit)

@@ -19,7 +19,7 @@ from ...model.blocks import ASSISTANT, MEDIA
 from ...model.capability import Capability
 from ...model.shape import Shape
 from .. import tuning
-from ..history import Comparison, Remembered
+from ..history import Comparison
 from ..ruler import Ruler
 from . import relation as relations
 from .kinds import Circumstances, Situation, make_offer, prior_of
@@ -80,17 +80,20 @@ class Learner:
         elsewhere = (at + 1 for at, offer in returned if at >= prompt.known and offer.is_planned and offer.has_returned)
         return Outlook(prospects, overlapped, max(elsewhere, default=0))
 
-    def sent(
-        self, prompt: Comparison, outlook: Outlook, planned_through: int, sender: Remembered, capability: Capability
-    ) -> None:
+    def sent(self, prompt: Comparison, outlook: Outlook, planned_through: int, capability: Capability) -> None:
         for position, _, _, offer in outlook.prospects:
             if offer:
                 offer.is_planned = position <= planned_through
-                self._reuse.watch(offer, sender, capability)
+                self._reuse.watch(offer, capability)
                 if position < outlook.planned_elsewhere:  # It stands for the read that a live call's counts would show.
                     offer.decide(has_returned=True)
         if outlook.prospects and (last := outlook.prospects[-1]).offer and last.name == TAIL:
             self._tails(prompt, are_openings=prompt.shape.previous_tail() is None).append(last.offer)
+
+    def answered(self, outlook: Outlook) -> None:
+        for prospect in outlook.prospects:
+            if prospect.offer:
+                prospect.offer.is_answered = True
 
     def withdraw(self, outlook: Outlook) -> None:
         """The call failed, so its retry must not pass for a return."""
@@ -147,8 +150,10 @@ def _first_cacheable(shape: Shape, capability: Capability) -> int:
 
 def _just_left(prompt: Comparison, overlapped: PlacedOffers) -> int:
     """How many leading blocks left with another call a moment ago. To write them is that call's affair."""
-    is_together = overlapped and prompt.time - overlapped[-1][1].time < tuning.TOGETHER_SECONDS
-    return max(prompt.known, overlapped[-1][0] + 1) if is_together else 0
+    if not overlapped or prompt.time - overlapped[-1][1].time >= tuning.TOGETHER_SECONDS:
+        return 0
+    all_known_is_in_flight = prompt.closest and prompt.closest.number in prompt.unanswered
+    return prompt.known if all_known_is_in_flight else overlapped[-1][0] + 1
 
 
 def _markable_places(prompt: Comparison, relation: str, given: Circumstances, first_cacheable: int) -> list[Place]:

@@ -9,7 +9,7 @@ from ...model.markers import NO_MARKERS, Marker, SentMarkers
 from ...model.target import Target
 from .. import tuning
 from ..cache import Lookup, Visit
-from ..history import Comparison, Remembered
+from ..history import Comparison
 from . import gate, slots
 from .kinds import Circumstances
 from .learned import Learner, Outlook
@@ -76,9 +76,9 @@ class Planner:
         refusal = _refusal(decision, is_paused=is_paused)
         return Plan(prompt, lookup, decision, markers, refusal, outlook, explicit and not is_paused)
 
-    def sent(self, plan: Plan, sender: Remembered, capability: Capability) -> None:
+    def sent(self, plan: Plan, capability: Capability) -> None:
         planned_through = max((marker.position for marker in plan.markers), default=-1)
-        self.learner.sent(plan.prompt, plan.outlook, planned_through, sender, capability)
+        self.learner.sent(plan.prompt, plan.outlook, planned_through, capability)
 
     def pause(self, target: Target, now: float) -> None:
         self._paused_until[target.url, target.model] = now + tuning.PAUSE_AFTER_REJECTION_SECONDS

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from ...bounded import BoundedDict
 from ...model.capability import Capability
 from .. import tuning
-from ..history import Comparison, Remembered
+from ..history import Comparison
 from .rates import LateReturns, Prior, Rate
 
 
@@ -23,10 +23,11 @@ class Offer:
     """The bytes that it would write under the long lifetime."""
     time: float
     """When its prefix was last sent."""
-    sender: Remembered | None = None
-    """It is set for as long as the offer is waiting."""
     is_watched: bool = False
+    is_waiting: bool = False
     has_returned: bool = False
+    is_answered: bool = False
+    """Its call's response has been seen to start."""
     is_planned: bool = False
     """It was worth a write, whether or not its call was given markers."""
 
@@ -37,11 +38,11 @@ class Offer:
     def decide(self, *, has_returned: bool, seconds: float | None = None) -> None:
         """One that ran out of time can still turn out to have returned, on another worker."""
         for rate in self.kind, self.detail:
-            if self.sender:
+            if self.is_waiting:
                 rate.count_decided(self.time)
             if has_returned and self.is_watched and not self.has_returned:
                 rate.count_return(seconds)
-        self.sender, self.has_returned = None, self.has_returned or has_returned
+        self.is_waiting, self.has_returned = False, self.has_returned or has_returned
 
 
 PlacedOffers: TypeAlias = Sequence[tuple[int, Offer]]
@@ -98,7 +99,7 @@ class Reuse:
         overlapped: list[tuple[int, Offer]] = []
         offers = self._offers
         for position, offer in [(at, offers[key]) for at, key in enumerate(prompt.prefix_keys) if key in offers]:
-            is_too_soon = offer.sender and not offer.sender.responded and not would_wait
+            is_too_soon = offer.is_waiting and not offer.is_answered and not would_wait
             (overlapped if is_too_soon else returned).append((position, offer))
         goes_on = prompt.extends_closest and prompt.new_turns > 0
         turns = prompt.new_turns if goes_on else 1  # Each turn that we missed renewed the entry, on another worker.
@@ -115,11 +116,11 @@ class Reuse:
                 self._keep(offer, prompt.time)  # It may yet come back late.
         return Repeats(returned, overlapped)
 
-    def watch(self, offer: Offer, sender: Remembered, capability: Capability) -> None:
+    def watch(self, offer: Offer, capability: Capability) -> None:
         """With no room, it goes unwatched. To drop an old one instead would count only the quick returns."""
         queue = self._waiting[capability.lifetime_seconds]
         if len(queue) < tuning.MOST_OFFERS:
-            offer.sender, offer.is_watched = sender, True
+            offer.is_watched = offer.is_waiting = True
             offer.kind.count_offer(offer.time)
             offer.detail.count_offer(offer.time)
             offer.late.count_offer(offer.size)
@@ -130,8 +131,8 @@ class Reuse:
         """If it was still waiting, it counts for nothing."""
         if self._offers.get(offer.key) is offer:
             del self._offers[offer.key]
-        if offer.sender:
-            offer.sender = None
+        if offer.is_waiting:
+            offer.is_waiting = False
             offer.kind.withdraw(offer.time)
             offer.detail.withdraw(offer.time)
 
@@ -143,6 +144,6 @@ class Reuse:
     def _give_up_on_overdue(self, now: float) -> None:
         self._latest_time = now
         for queue in self._waiting.values():
-            while queue and (queue[0][0] <= now or not queue[0][1].sender):
+            while queue and (queue[0][0] <= now or not queue[0][1].is_waiting):
                 _, offer = queue.popleft()
                 offer.decide(has_returned=False)
