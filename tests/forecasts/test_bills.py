@@ -137,6 +137,20 @@ def test_thinking_that_the_provider_strips_is_not_read_in_the_forecast(runs):
     assert bill_with(runs.report(thinking), "apply") == pytest.approx(runs.bill(thinking, **APPLY), rel=0.03)
 
 
+def test_parallel_tool_calls_are_one_step_of_the_lookback(runs):
+    def wide(agent, clock):
+        messages = conversation(1)
+        for turn in range(4):
+            ask(agent, messages, **MARKED)
+            names = [f"t{turn}_{number}" for number in range(22)]
+            uses = ({"type": "tool_use", "id": name, "name": "look", "input": {}} for name in names)
+            results = ({"type": "tool_result", "tool_use_id": name, "content": prose(name, 900)} for name in names)
+            messages, clock.now = [*messages, assistant(*uses), user(*results)], clock.now + 400
+
+    pinged = row(runs.report(wide), "keep-alive")
+    assert pinged.pings == 1 and pinged.saved_usd.value > 0.3 * pinged.recorded_usd.value
+
+
 @pytest.mark.parametrize("characters", [4040, 4096, 4200])
 def test_a_system_prompt_at_the_minimum(runs, characters):
     def questions(agent, clock):

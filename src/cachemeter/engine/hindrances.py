@@ -1,10 +1,11 @@
 """What would keep repeated content from being read even if the prompt were right. It is named beside other faults."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
 from ..model import causes
-from ..model.blocks import THINKING, TOOL_RESULT, USER
+from ..model.blocks import CALL, THINKING, TOOL_RESULT, USER
 from ..model.result import Culprit, Fault
 from ..model.shape import Shape
 from . import tuning
@@ -78,7 +79,19 @@ def is_out_of_reach(visit: Visit, position: int) -> bool:
     if visit.capability.implicit_breakpoint and not is_explicit and to_next_marker:
         return _is_too_many_messages_back(visit.prompt.shape, position)
     lookback = 1 if is_explicit else visit.capability.lookback
-    return to_next_marker is not None and lookback is not None and to_next_marker >= lookback
+    if to_next_marker is None or lookback is None or to_next_marker < lookback:
+        return False
+    return to_next_marker - _joined_blocks(visit.prompt.shape, position, position + to_next_marker) >= lookback
+
+
+def _joined_blocks(shape: Shape, first: int, last: int) -> int:
+    """Anthropic's own API looks back over a run of tool calls, or of their results, as over one block."""
+    if shape.wire != "anthropic":
+        return 0
+    joined = 0
+    for column, value in (shape.blocks.kinds, CALL), (shape.blocks.roles, TOOL_RESULT):
+        joined += len(re.findall(b"(?=%c%c)" % (value, value), column[first : last + 1]))
+    return joined
 
 
 def _is_too_many_messages_back(shape: Shape, position: int) -> bool:
