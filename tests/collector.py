@@ -14,7 +14,7 @@ from opentelemetry.proto.metrics.v1.metrics_pb2 import AGGREGATION_TEMPORALITY_D
 
 class Receiver:
     def __init__(self):
-        self.traces, self.metrics = [], []
+        self.traces, self.metrics, self.logs = [], [], []
         self.status = 200
         self.traces_status = lambda: None
 
@@ -83,7 +83,7 @@ def http_receiver(receiver, port=0):
                 status = receiver.traces_status() or status
             if status == 200:
                 body = gzip.decompress(body) if self.headers["content-encoding"] == "gzip" else body
-                {"/v1/traces": receiver.traces, "/v1/metrics": receiver.metrics}[self.path].append(body)
+                getattr(receiver, self.path.removeprefix("/v1/")).append(body)
             self.send_response(status)
             self.send_header("content-length", "0")
             self.end_headers()
@@ -100,7 +100,8 @@ def http_receiver(receiver, port=0):
 @contextlib.contextmanager
 def grpc_receiver(receiver):
     server = grpc.server(ThreadPoolExecutor(2))
-    for service, kept in ("trace.v1.TraceService", receiver.traces), ("metrics.v1.MetricsService", receiver.metrics):
+    services = "trace.v1.TraceService", "metrics.v1.MetricsService", "logs.v1.LogsService"
+    for service, kept in zip(services, (receiver.traces, receiver.metrics, receiver.logs), strict=True):
         handler = grpc.unary_unary_rpc_method_handler(lambda body, _, kept=kept: kept.append(body) or b"")
         name = f"opentelemetry.proto.collector.{service}"
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, {"Export": handler})])

@@ -14,6 +14,7 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     LITELLM_LOCAL_MODEL_COST_MAP="True",
     LITELLM_OFFLINE_MODE="true",
+    OTEL_LOGS_EXPORTER="none",
     OTEL_METRICS_EXPORTER="none",
     OTEL_TRACES_EXPORTER="none",
 )

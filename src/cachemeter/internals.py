@@ -3,6 +3,7 @@
 Nothing here fails, at import or in use, when a library drops the part: each function says what it answers then.
 """
 
+import importlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,6 +24,20 @@ def is_placeholder_meter_provider(provider: object) -> bool:
     """Whether this is what the metrics API hands out until an application sets a provider. Its class is private."""
     kind = type(provider)
     return kind.__module__.startswith("opentelemetry.metrics") and "Proxy" in kind.__name__
+
+
+def logs_module(package: str, name: str) -> Any:
+    """A module of OpenTelemetry's logs. Before 1.46 each has only a private name, which warns from then on."""
+    try:
+        return importlib.import_module(f"{package}.{name}")
+    except ModuleNotFoundError:
+        return importlib.import_module(f"{package}._{name}")
+
+
+def is_placeholder_logger_provider(provider: object) -> bool:
+    """As for the meter provider."""
+    kind = type(provider)
+    return kind.__module__.startswith(("opentelemetry.logs", "opentelemetry._logs")) and "Proxy" in kind.__name__
 
 
 def attribute_limit(span: object) -> int | None:

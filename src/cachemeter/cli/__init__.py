@@ -13,6 +13,7 @@ _COMMANDS = {
     "demo": "run a short agent against a simulated provider and print its report",
     "run": "run a program, with all its Python workers, and print one report at its end",
     "report": "print one report from the records of any number of processes",
+    "serve": "receive the records and spans of a fleet over OTLP, and serve a live report",
     "compare": "compare two releases, periods or folders of records, and hold them to limits",
     "baseline": "store the figures of some records, for compare",
     "doctor": "show which SDKs are metered and where telemetry goes",

@@ -31,8 +31,9 @@ def check_paths(to_read: list[str], *to_write: str | None) -> None:
 
 def holds_calls(path: Path) -> bool:
     from ..replay.readers.logs import is_a_log  # Most commands never need the readers.
+    from ..replay.received.journal import heading_of
 
-    return files.holds_records(path) or is_a_log(path)
+    return files.holds_records(path) or bool(heading_of(path)) or is_a_log(path)
 
 
 def refuse(mistake: Exception) -> int:

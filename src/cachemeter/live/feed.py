@@ -12,7 +12,7 @@ from ..engine.core import Engine, Flight
 from ..engine.placement.planner import Plan, Wishes
 from ..guard import report_fault
 from ..model.lineage import Lineage
-from ..model.record import Moment, Outcome, Record, Request, UnmeteredRequest, Worker
+from ..model.record import Moment, Outcome, Record, Request, UnmeteredRequest, Worker, record_id
 from ..model.result import Result
 from ..model.shape import Shape
 from ..wires.base import Wire
@@ -22,6 +22,7 @@ from .lock import STATE
 
 if TYPE_CHECKING:
     from ..replay.lessons import Tutor
+    from ..replay.sender import RecordSender
     from ..replay.writer import RecordWriter
 
 P = ParamSpec("P")
@@ -65,6 +66,7 @@ class Feed:
     def __init__(self, name_service: Callable[[], tuple[str | None, str | None]] = lambda: (None, None)) -> None:
         """`name_service` gives the service and its release. It is asked at the process's first call."""
         self.writers: Sequence[RecordWriter] = ()
+        self.sender: RecordSender | None = None
         self.watchers: list[Watcher] = []
         self._name_service = name_service
         self._pid, self._worker = 0, Worker("")
@@ -75,8 +77,11 @@ class Feed:
 
     def forget(self) -> None:
         self.engine, self._lineage = Engine(), Lineage()
-        for writer in self.writers:
-            writer.forget_parents()
+        for outlet in self._outlets():
+            outlet.forget_parents()
+
+    def _outlets(self) -> "Sequence[RecordWriter | RecordSender]":
+        return (*self.writers, self.sender) if self.sender else self.writers
 
     def worker(self) -> Worker:
         if self._pid != os.getpid():
@@ -139,7 +144,7 @@ class Feed:
         result = self.engine.ended(sent.flight, outcome)
         for watcher in self.watchers:
             watcher.ended(sent.flight, result)
-        return result
+        return result._replace(record=record_id(result.request.worker.name, self._records)) if self.sender else result
 
     @_one_step
     def unmetered(self, reason: str, now: float) -> None:
@@ -147,11 +152,11 @@ class Feed:
 
     def _store(self, record: Record | UnmeteredRequest, now: float) -> None:
         self._records += 1
-        if self.writers:
+        if self.writers or self.sender:
             waited_for = (tick for tick, at in self._in_flight.items() if now - at < _LONGEST_FLIGHT_SECONDS)
             oldest_in_flight = next(waited_for, None)
-            for writer in self.writers:
-                writer.write(record, self._records, oldest_in_flight)
+            for outlet in self._outlets():
+                outlet.write(record, self._records, oldest_in_flight)
 
     def _moment(self, now: float) -> Moment:
         self._tick = max(time.monotonic_ns(), self._tick + 1)

@@ -86,6 +86,7 @@ class SpanMeter(NamedTuple):
         )
         result = feed.ended(feed.sent(request, now), None, Outcome(measured, failed), now)
         _annotate(span, {**attributes.of_measurement(measured), names.SITE: site, names.SOURCE: source})
+        _annotate(span, {names.RECORD: result.record} if result.record else {})
         _annotate(span, attributes.of_tags(tags))
         count(result, (), open_turns.get(), counters)
         return result

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -19,9 +20,11 @@ from ..model.labels import clean
 from ..otel import interruptions
 from ..otel.flushing import Listener
 from ..otel.providers import Providers
+from ..replay.keys import fleet_key
 from . import handoffs, patching, stopping
 from .feed import Feed
 from .holding import Holds
+from .lock import STATE
 from .options import (
     RUN_DIFF_VARIABLE,
     Caching,
@@ -70,6 +73,7 @@ class Runtime:
         self.providers.prepare()
         stopping.watch(self.providers)
         self._open_record_folders()
+        self._start_sending_records()
 
     def _open_record_folders(self) -> None:
         folders, open_now = record_folders(self.options), {writer.folder: writer for writer in self.feed.writers}
@@ -77,6 +81,17 @@ class Runtime:
             from ..replay.writer import RecordWriter  # Only a process that records pays for this import.
 
             self.feed.writers = [open_now.get(each) or RecordWriter(each, is_temporary(each)) for each in folders]
+
+    def _start_sending_records(self) -> None:
+        key = fleet_key()
+        if key and self.providers.prepare_events():
+            from ..replay.sender import RecordSender
+
+            self.feed.sender = self.feed.sender or RecordSender(key, self._send_record)
+
+    def _send_record(self, line: str) -> None:
+        """The application's log processors must not run under the state lock."""
+        STATE.defer(partial(self.providers.emit, line))
 
     def _name_service(self) -> tuple[str | None, str | None]:
         """The service and its release, as the application's tracer provider or else the environment names them."""

@@ -11,6 +11,11 @@ from .target import Target
 PATCHED = "sdk"
 
 
+def record_id(worker: str, number: int) -> str:
+    """How a span names the record of its call."""
+    return f"rec_{worker}_{number}"
+
+
 class Worker(NamedTuple):
     """One process, for as long as it is instrumented."""
 

@@ -98,6 +98,8 @@ class Result(NamedTuple):
     number: int | None = None
     continues: int | None = None
     """The engine's numbers for the call, and for the earlier call of the same conversation."""
+    record: str | None = None
+    """The id of its record, where a live process sent that as an event."""
 
     @property
     def marker_counts(self) -> MarkerCounts:

@@ -142,6 +142,8 @@ def of_provider_diagnostics(reason: object, tokens: object) -> Attributes:
 
 def of_result(result: Result) -> Attributes:
     attributes = of_measurement(result.outcome.measured)
+    if result.record:
+        attributes[names.RECORD] = result.record
     if result.miss:
         attributes |= _of_miss(result.miss, result.request.location)
     if result.undiagnosed:

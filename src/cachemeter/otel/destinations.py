@@ -55,7 +55,7 @@ class Destination(NamedTuple):
 
 
 def destination(signal: str) -> Destination | None:
-    """Where `TRACES` or `METRICS` go when the application has no provider; `None` when switched off."""
+    """Where `TRACES`, `METRICS` or `LOGS` go when the application has no provider; `None` when switched off."""
     chosen = [name.strip() for name in setting(f"OTEL_{signal}_EXPORTER").lower().split(",")]
     if setting("OTEL_SDK_DISABLED").lower() == "true" or chosen == ["none"]:
         return None

@@ -9,18 +9,19 @@ import threading
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import PROCESS_PID, SERVICE_INSTANCE_ID, SERVICE_NAME, OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 
-from . import names
+from . import events, names
 from .destinations import destination
 from .metric_feed import MetricFeed
 from .metrics import Counters
+from .queues import RECORDS, Queue, SpanQueue
 from .sender import Sender, load_exporter
-from .span_queue import SpanQueue
 
 _detected = Resource({SERVICE_NAME: "unknown_service"})
 _detected_in = 0
@@ -33,6 +34,8 @@ def prepare(signal: str) -> None:
         with suppress(RuntimeError):  # It needs a thread pool, which Python refuses once the main thread has ended.
             _detected, _detected_in = Resource.create(), os.getpid()
         load_exporter(to)
+        if signal == "LOGS":
+            events.prepare_private_export()
 
 
 @cache
@@ -57,8 +60,9 @@ class PrivateExport:
         self._starting = threading.RLock()
         self._tracer: trace.Tracer | None = None
         self._counters = Counters()
-        self._counting = False
+        self._counting = self._sending_records = False
         self.spans: SpanQueue | None = None
+        self.records: Queue[tuple[str, int]] | None = None
         self.metrics: MetricFeed | None = None
 
     def tracer(self, counters: Callable[[], Counters]) -> trace.Tracer:
@@ -77,6 +81,17 @@ class PrivateExport:
                 self._counting = True
         return self._counters
 
+    def records_queue(self, counters: Callable[[], Counters]) -> Queue[tuple[str, int]] | None:
+        """Dropped records are counted in `counters`."""
+        if not self._sending_records:
+            with self._starting:
+                if to := destination("LOGS"):
+                    encode = partial(events.for_an_exporter, _resource())
+                    self.records = self.records or Queue(RECORDS, Sender(to), counters, encode)
+                    self.records.repeater.start(first=self.records.sender.is_listening)
+                self._sending_records = True
+        return self.records
+
     def _start_spans(self, counters: Callable[[], Counters]) -> trace.Tracer:
         if not (to := destination("TRACES")):
             return trace.NoOpTracer()
@@ -86,11 +101,14 @@ class PrivateExport:
         provider.add_span_processor(self.spans)
         return provider.get_tracer(names.SCOPE)
 
-    def signals(self) -> list[SpanQueue | MetricFeed]:
-        return [each for each in (self.spans, self.metrics) if each]
+    def queues(self) -> list[Queue[Any]]:
+        return [each for each in (self.spans, self.records) if each]
+
+    def signals(self) -> list[Queue[Any] | MetricFeed]:
+        return [each for each in (self.spans, self.records, self.metrics) if each]
 
     def close(self) -> None:
-        self._tracer, self._counting = trace.NoOpTracer(), True
-        signals, self.spans, self.metrics = self.signals(), None, None
+        self._tracer, self._counting, self._sending_records = trace.NoOpTracer(), True, True
+        signals, self.spans, self.records, self.metrics = self.signals(), None, None, None
         for each in signals:
             each.repeater.stop()

@@ -64,7 +64,7 @@ def _start(private: PrivateExport | None, providers: Sequence[Any], deadline: fl
 
 
 def _dropped(private: PrivateExport | None) -> int:
-    return private.spans.dropped if private and private.spans else 0
+    return sum(queue.dropped for queue in private.queues()) if private else 0
 
 
 def flush(private: PrivateExport | None, providers: Sequence[Any], seconds: float) -> bool:
@@ -94,8 +94,9 @@ def drain(private: PrivateExport | None, providers: Sequence[Any], seconds: floa
 
     wait_until(is_over, began + seconds)
     unanswered = [each for each, job in zip(signals, jobs, strict=False) if not job.done]
-    if private and private.spans:
-        private.spans.give_up()
+    if private:
+        for queue in private.queues():
+            queue.give_up()
         if _dropped(private) != dropped:
             deadline = time.monotonic() + _LAST_COUNT_SECONDS
             recount = _start(None, providers, deadline)

@@ -33,6 +33,7 @@ GATE_DECISIONS = "cachemeter.gate.decisions"
 MARKERS = "cachemeter.markers"
 UNREAD_TOKENS = "cachemeter.unread.tokens"
 DROPPED_SPANS = "cachemeter.dropped.spans"
+DROPPED_RECORDS = "cachemeter.dropped.records"
 
 COUNTERS = {
     CALLS: ("{call}", "LLM calls, by whether their cache usage was measured"),
@@ -50,6 +51,7 @@ COUNTERS = {
     MARKERS: ("{marker}", "Cache markers, by kind"),
     UNREAD_TOKENS: ("{token}", "Tokens written to the cache that expired with no read from this process"),
     DROPPED_SPANS: ("{span}", "Spans that private export could not deliver, by reason"),
+    DROPPED_RECORDS: ("{record}", "Records that private export could not deliver, by reason"),
 }
 _DOLLARS = SPENT, UNPRICED_AT_MOST, BASELINE, OUTPUT_SPENT, LOST
 NEW_RUN_AFTER_SECONDS = 2 * 86_400
@@ -143,7 +145,8 @@ class Counters:
 
     def start_from_zero(self) -> None:
         self.tally = Tally()
-        self.dropped_spans: dict[str, int] = {}
+        self.dropped: dict[tuple[str, str], int] = {}
+        """By counter and reason."""
         self._unread: Counter[tuple[str, ...]] = Counter()
         self._reading = threading.RLock()
         self._last_read: Series = {}
@@ -152,7 +155,7 @@ class Counters:
 
     def _start_run(self) -> None:
         # Under their own label, or a reader would set these totals against a parent's or an earlier run's.
-        self._run: Labels = (("run", os.urandom(6).hex()),)
+        self.run: Labels = (("run", os.urandom(6).hex()),)
         self._before_run = dict(self._last_read)
         self.run_start_ns = time.time_ns()
         if self._folding:
@@ -171,7 +174,7 @@ class Counters:
             for key, total in totals.items():
                 if only in (None, key[0]):
                     self._last_read[key] = total
-                    shown = key[0], (self._folding.labels[key] if self._folding else key[1]) + self._run
+                    shown = key[0], (self._folding.labels[key] if self._folding else key[1]) + self.run
                     series[shown] = series.get(shown, 0) + (total - self._before_run.get(key, 0))
             return series
 
@@ -187,8 +190,8 @@ class Counters:
                 totals[key] = totals.get(key, 0.0 if counter in _DOLLARS else 0) + value
         for written_by, tokens in dict(self._unread).items():
             totals[UNREAD_TOKENS, tuple(zip(Group._fields, (*written_by, PATCHED), strict=False))] = tokens
-        for reason, spans in dict(self.dropped_spans).items():
-            totals[DROPPED_SPANS, (("reason", reason),)] = spans
+        for (counter, reason), dropped in dict(self.dropped).items():
+            totals[counter, (("reason", reason),)] = dropped
         return totals
 
     def _observe(self, name: str, _: CallbackOptions) -> Iterable[Observation]:

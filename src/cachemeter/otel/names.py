@@ -25,6 +25,7 @@ COST_OUTPUT_REASON = "cachemeter.cost.output_reason"
 SITE = "cachemeter.site"
 TAG = "cachemeter.tag."  # The tag's name follows.
 SOURCE = "cachemeter.source"
+RECORD = "cachemeter.record"  # It is also the name of a record's event.
 PROMPT_SKIPPED = "cachemeter.prompt.skipped"
 UNDIAGNOSED = "cachemeter.undiagnosed"
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ from opentelemetry import metrics, trace
 
 from .. import internals
 from ..guard import report_fault
-from . import export, flushing, names
+from . import events, export, flushing, names
 from .metrics import Counters, counters_of
 
 
@@ -41,6 +42,8 @@ class Providers:
         self._tracer_provider, self._meter_provider = tracer_provider, meter_provider
         self._on_join, self._on_use = on_join, on_use
         self._tracer: trace.Tracer | None = None
+        self._logger_provider: Any = None
+        self._logger: Any = None
         self._counters = counters_of(meter_provider) if meter_provider else None
         # They go by process, since a forked worker needs threads of its own.
         self._private: dict[int, export.PrivateExport] = {}
@@ -55,6 +58,33 @@ class Providers:
                 export.prepare("METRICS")
         except Exception as error:
             report_fault("preparing export", error)
+
+    def prepare_events(self) -> bool:
+        """For a process that sends its records. `False` if it cannot."""
+        try:
+            if not self._join_logger_provider():
+                export.prepare("LOGS")
+        except Exception as error:
+            report_fault("preparing to send records", error)
+            return False
+        return True
+
+    def _join_logger_provider(self) -> Any:
+        if self._logger is None and (provider := events.application_logger_provider()):
+            self._logger_provider, self._used_in = provider, 0
+            self._logger = provider.get_logger(names.SCOPE)
+        return self._logger
+
+    def emit(self, line: str) -> None:
+        """Send a record as a log event."""
+        try:
+            logger, private = self._join_logger_provider(), self._use()
+            if logger:
+                logger.emit(events.event_of(line))
+            elif queue := private.records_queue(self.counters):
+                queue.put((line, time.time_ns()))
+        except Exception as error:
+            report_fault("sending a record", error)
 
     def join_application(self) -> trace.Tracer | None:
         if self._tracer is None:
@@ -102,7 +132,7 @@ class Providers:
         return self._private.get(os.getpid())
 
     def of_application(self) -> list[Any]:
-        return [each for each in (self._tracer_provider, self._meter_provider) if each]
+        return [each for each in (self._tracer_provider, self._meter_provider, self._logger_provider) if each]
 
     def flush(self, seconds: float) -> bool:
         return flushing.flush(self.private, self.of_application(), seconds)

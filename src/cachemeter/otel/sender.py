@@ -8,10 +8,15 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+from .. import internals
 from ..guard import report_fault, say_once
 from .destinations import Destination, setting
 
-_EXPORTERS = {"TRACES": ("trace_exporter", "OTLPSpanExporter"), "METRICS": ("metric_exporter", "OTLPMetricExporter")}
+_EXPORTERS = {
+    "TRACES": ("trace_exporter", "OTLPSpanExporter"),
+    "METRICS": ("metric_exporter", "OTLPMetricExporter"),
+    "LOGS": ("log_exporter", "OTLPLogExporter"),
+}
 
 
 class _Quiet(logging.Filter, threading.local):
@@ -29,7 +34,10 @@ _QUIET = _Quiet()
 def _exporter_class(to: Destination) -> Any:
     module, name = _EXPORTERS[to.signal]
     transport = "grpc" if to.protocol == "grpc" else "http"
-    return getattr(importlib.import_module(f"opentelemetry.exporter.otlp.proto.{transport}.{module}"), name)
+    package = f"opentelemetry.exporter.otlp.proto.{transport}"
+    if to.signal == "LOGS":
+        return getattr(internals.logs_module(package, module), name)
+    return getattr(importlib.import_module(f"{package}.{module}"), name)
 
 
 def _instrumentation() -> Any:
@@ -83,6 +91,9 @@ class Sender:
 
     def complain(self, what: str = "no export is accepted by") -> None:
         place = urlsplit(self._to.endpoint).netloc.rpartition("@")[2] or self._to.endpoint
+        if self._to.signal == "LOGS" and not self.is_down:  # Many collectors take the other signals and no logs.
+            say_once(f"{what} {place} for logs, so records are dropped; OTEL_LOGS_EXPORTER=none stops sending them")
+            return
         say_once(f"{what} {place}, so telemetry is not being exported and spans may be dropped; report() still works")
 
     def send(self, batch: Any) -> bool:

@@ -92,7 +92,7 @@ def decode(line: schema.Line, shape: Shape | None) -> Record | UnmeteredRequest:
     """`shape` is the line's prompt, if it could be restored. Raises `ValueError` on a line that was damaged."""
     service, release = line.service and clean(line.service), line.release and clean(line.release)
     worker, call = Worker(line.worker, service, release, line.key), line.call
-    not_counted = _reason(line.not_counted)
+    not_counted = known_reason(line.not_counted)
     if call is None:
         if not_counted is None:
             raise ValueError("the line holds nothing")
@@ -104,14 +104,14 @@ def decode(line: schema.Line, shape: Shape | None) -> Record | UnmeteredRequest:
         int(call.account, 16),
         clean(call.source),
         shape,
-        None if shape else _reason(call.no_prompt) or reasons.PARENT_MISSING,
+        None if shape else known_reason(call.no_prompt) or reasons.PARENT_MISSING,
         Gate(*call.gate) if call.gate else None,
         call.added,
         MarkerCounts(*call.marker_counts),
         clean(call.location) if call.location else None,
         stored_tags(call.tags.items()) if call.tags else (),
         declared=Declared(*call.declared) if call.declared else None,
-        blind_spots=tuple(filter(None, map(_reason, call.blind_spots))),
+        blind_spots=tuple(filter(None, map(known_reason, call.blind_spots))),
         made_explicit=call.made_explicit,
     )
     measured = _restore_usage(call.usage)
@@ -129,7 +129,7 @@ def decode(line: schema.Line, shape: Shape | None) -> Record | UnmeteredRequest:
     return Record(request, outcome, Moment(*call.sent), started, Moment(*line.ended))
 
 
-def _reason(code: str | None) -> str | None:
+def known_reason(code: str | None) -> str | None:
     """A later release may have more reasons in the same version of the format."""
     return code if code is None or code in reasons.SENTENCES else reasons.FROM_A_LATER_RELEASE
 
@@ -153,11 +153,11 @@ def _restore_usage(stored: schema.Usage) -> Measurement:
         raise ValueError("the usage contradicts its state")
     usage = Usage(
         stored.input, stored.read, stored.write, stored.write_short, stored.write_long, stored.output,
-        problem=_reason(stored.problem),
+        problem=known_reason(stored.problem),
     )  # fmt: skip
     listed = stored.rates
     rates = Rates(listed.input, listed.read, listed.write, listed.write_long, output=listed.output) if listed else None
-    reason, cost_reason = _reason(stored.reason), _reason(stored.cost_reason)
+    reason, cost_reason = known_reason(stored.reason), known_reason(stored.cost_reason)
     dollars = stored.spent, stored.baseline, rates, stored.spent_at_most if stored.spent is None else None
-    output = stored.output_usd, _reason(stored.output_reason) if stored.output_usd is None else None
+    output = stored.output_usd, known_reason(stored.output_reason) if stored.output_usd is None else None
     return Measurement(stored.state, reason, usage, cost_reason, stored.fresh, *dollars, *output)

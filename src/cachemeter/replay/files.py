@@ -20,12 +20,14 @@ from ..model.labels import clean
 from ..report.summary import Skipped
 from . import schema
 from .errors import RecordError
+from .folder import EXPORTED_FILE
 from .keys import KEY_FILE
 from .unpacking import Bomb, unpacked
 
-_LONGEST_LINE = 64 * 1024 * 1024  # a full record of the largest prompt that we read is under a third of this
+LONGEST_LINE = 64 * 1024 * 1024  # a full record of the largest prompt that we read is under a third of this
 _MOST_LINES_BEFORE_A_RECORD = 100  # a file that opens with more is of another kind, and is not read on
 _PLACES_NAMED = 3
+_NO_RECORDS = (KEY_FILE, EXPORTED_FILE, f"{EXPORTED_FILE}.new")
 _BUFFER_BYTES = 64 * 1024  # some fifty records for each time that a file is opened
 _OPENING_BYTES = 1024 * 1024  # room for a large record that was cut at its start, before a whole one
 _OPENING = b'{"cachemeter"'
@@ -47,7 +49,7 @@ class Omissions:
             self._places[reason][place + (f":{line}" if line else "") + (f" ({cause})" if cause else "")] = None
 
     def summary(self) -> tuple[Skipped, ...]:
-        return tuple(Skipped(reason, count, tuple(self._places[reason])) for reason, count in self._counts.items())
+        return tuple(Skipped(reason, count, tuple(self._places[reason])) for reason, count in (+self._counts).items())
 
 
 class Stretch(NamedTuple):
@@ -59,6 +61,7 @@ class Stretch(NamedTuple):
     start: int
     stop: int
     """Offsets in bytes. Whatever a running worker appends after `stop` is left for the next report."""
+    last_number: int = 0
 
 
 class _OpenOnlyToRead(io.RawIOBase):
@@ -85,11 +88,11 @@ class _OpenOnlyToRead(io.RawIOBase):
         return size
 
 
-def read_lines(path: Path, start: int = 0) -> Iterator[bytes]:
+def read_lines(path: Path, start: int = 0, longest: int = LONGEST_LINE) -> Iterator[bytes]:
     stored = io.BufferedReader(_OpenOnlyToRead(path), _BUFFER_BYTES)
     with unpacked(stored, path.name) as file:
         file.seek(start)
-        while line := file.readline(_LONGEST_LINE):
+        while line := file.readline(longest):
             yield line
 
 
@@ -123,10 +126,10 @@ def list_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
         try:
             if path.is_dir():
                 os.scandir(path).close()  # raises for a folder that is another user's, which would look empty
-                yield from sorted(each for each in path.rglob("*") if each.is_file() and each.name != KEY_FILE)
+                yield from sorted(each for each in path.rglob("*") if each.is_file() and each.name not in _NO_RECORDS)
             elif not path.is_file():
                 raise RecordError(f"{str(path)!r} is not a file or a folder")
-            elif path.name != KEY_FILE:
+            elif path.name not in _NO_RECORDS:
                 yield path
         except OSError as error:
             raise RecordError(f"cannot read {str(path)!r}: {error.strerror}") from None
@@ -150,12 +153,12 @@ def _scan(path: Path, found: Callable[[str, Stretch], None], omissions: Omission
         for line_number, start, end, heading in _headings(path, omissions):
             if opening is None or heading.worker != worker or heading.number <= number:
                 if opening:
-                    found(worker, opening._replace(stop=stop))
-                opening = Stretch(heading.number, path, line_number, start, end)
+                    found(worker, opening._replace(stop=stop, last_number=number))
+                opening = Stretch(heading.number, path, line_number, start, end, heading.number)
             worker, number, stop = heading.worker, heading.number, end
     finally:  # what was found before a file broke off still counts
         if opening:
-            found(worker, opening._replace(stop=stop))
+            found(worker, opening._replace(stop=stop, last_number=number))
 
 
 def _headings(path: Path, omissions: Omissions) -> Iterator[tuple[int, int, int, schema.Heading]]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,8 +12,14 @@ LIMIT_VARIABLE = "CACHEMETER_RECORD_MB"
 DEFAULT_LIMIT_MB = 2048  # about a million calls of an agent
 # The folder is pruned to three quarters whenever a worker starts a file, so 128 workers can each fill one within it.
 FILES_PER_FOLDER = 512
-_SHARE_KEPT = 0.75
+SHARE_KEPT = 0.75
 OUR_NAME = re.compile(r"\d{8}T\d{6}-[0-9a-f]{12}-\d+\.jsonl")
+EXPORTED_FILE = "exported"
+"""A server notes there how far its metrics have come."""
+
+
+def file_name(writer: str, number: int) -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{writer}-{number}.jsonl"
 
 
 def limit_in_bytes() -> int:
@@ -34,6 +41,6 @@ def prune(folder: Path, limit: int) -> None:
     size_kept = 0
     for _, size, path in sorted(files, reverse=True):
         size_kept += size
-        if size_kept > limit * _SHARE_KEPT:
+        if size_kept > limit * SHARE_KEPT:
             with suppress(OSError):
                 os.remove(path)

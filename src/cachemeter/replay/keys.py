@@ -35,10 +35,15 @@ def append_privately(path: Path, data: bytes, *, create: bool) -> None:
             raise OSError("the disk took only part of a write")
 
 
+def fleet_key() -> Key | None:
+    secret = os.environ.get(KEY_VARIABLE, "").strip()
+    return Key(os.fsencode(secret)) if secret else None
+
+
 def key_for(folder: Path) -> Key:
     """The fleet's key if there is one, else the folder's own, which the first process to need it makes."""
-    if secret := os.environ.get(KEY_VARIABLE, "").strip():
-        return Key(os.fsencode(secret))
+    if key := fleet_key():
+        return key
     path = folder / KEY_FILE
     # Processes that start together may each append a secret. They all use the first.
     if not path.exists() or path.stat().st_size < _SECRET_LENGTH:

@@ -11,6 +11,8 @@ from .files import Omissions, Stretch, find_stretches, holds_records, list_files
 from .reader import ENDED, SENT, STARTED, Event, WorkerReader
 from .readers.logs import Logs
 from .readers.records import Records
+from .received.intake import Intake
+from .received.journal import batches_in, find_journals
 
 Paths = Iterable[str | os.PathLike[str]]
 Progress = Callable[[int, int], object]
@@ -20,11 +22,12 @@ def events_in(
     paths: Paths, omissions: Omissions, keys: set[str], progress: Progress | None, records: Records | None = None
 ) -> Iterator[Event]:
     """It adds the name of each key that it meets to `keys`. `records` prices the calls of logs."""
-    files = [(path, holds_records(path)) for path in list_files(paths)]
+    journals, rest = find_journals(list_files(paths))
+    files, records = [(path, holds_records(path)) for path in rest], records or Records()
     workers = find_stretches((path for path, is_ours in files if is_ours), omissions)
     others = list(dict.fromkeys(path for path, is_ours in files if not is_ours))
     done, total = 0, sum(stretch.stop - stretch.start for stretches in workers.values() for stretch in stretches)
-    total += sum(map(size_of, others))
+    total += sum(map(size_of, [*others, *(path for parts in journals.values() for path in parts.values())]))
 
     def advance(size: int) -> None:
         nonlocal done
@@ -32,14 +35,24 @@ def events_in(
         if progress:
             progress(done, total)
 
+    def is_stored(worker: str, number: int) -> bool:
+        return any(stretch.first_number <= number <= stretch.last_number for stretch in workers.get(worker, ()))
+
     with closing(Logs(others, omissions)) as logs:
         logs.read(advance)
+        for worker, stretch in logs.stored_records():
+            workers[worker] = sorted([*workers.get(worker, ()), stretch])
+            total += stretch.stop - stretch.start
         if logs.has_calls:
             for event in merged_events(workers, Omissions(), set(), lambda _: None):
                 if event.kind == SENT and isinstance(event.record, Record):
                     logs.leave_out(event.record)
-        logged = _events_of_logs(logs.records(records or Records()))
-        yield from merge(merged_events(workers, omissions, keys, advance), logged, key=attrgetter("time"))
+        logged = _events_of_logs(logs.records(records, is_stored))
+        received = [
+            Intake(records, omissions, keys, is_stored).events(batches_in(parts.values(), omissions, advance))
+            for parts in journals.values()
+        ]
+        yield from merge(merged_events(workers, omissions, keys, advance), logged, *received, key=attrgetter("time"))
 
 
 def merged_events(

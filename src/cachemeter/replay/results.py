@@ -7,7 +7,7 @@ from dataclasses import replace
 from ..engine.core import Engine, Flight
 from ..guard import report_fault
 from ..model import reasons
-from ..model.record import UnmeteredRequest
+from ..model.record import Record, UnmeteredRequest
 from ..model.result import Result
 from ..report.breakdown import Grouping
 from ..report.report import Report, build_report
@@ -23,37 +23,81 @@ from .readers.records import Records
 FLEET_HISTORY_BYTES = 256 * 1024 * 1024  # as much as eight live workers remember, and a report stays under 1 GB
 
 
+class _Replay:
+    def __init__(self, until: float, forecaster: Forecaster | None) -> None:
+        self._until, self._forecaster = until, forecaster
+        self._engine, self._clocks = Engine(FLEET_HISTORY_BYTES), ClockCheck()
+        self._flights: dict[int, Flight] = {}
+
+    def take(self, event: Event) -> Result | UnmeteredRequest | None:
+        time, _, kind, record = event
+        if isinstance(record, UnmeteredRequest):
+            return record if time < self._until else None
+        if record.sent.time >= self._until:
+            return None
+        if kind == SENT:
+            flight = self._flights[id(record)] = self._engine.sent(record.request, time)
+            if flight.remembered:
+                self._clocks.note(flight.remembered.number, record)
+            if self._forecaster:
+                self._forecaster.sent(record, flight)
+        elif kind == STARTED:
+            self._engine.started(self._flights[id(record)])
+            if self._forecaster:
+                self._forecaster.started(record)
+        else:
+            return self._end(record)
+        return None
+
+    def _end(self, record: Record) -> Result:
+        if self._forecaster:
+            self._forecaster.ended(record)
+        try:
+            return self._clocks.checked(self._engine.ended(self._flights.pop(id(record)), record.outcome))
+        except Exception as error:  # As in a live process, one call's fault must not cost the whole report.
+            report_fault("diagnosing a call", error)
+            return Result(record.request, record.outcome, record.sent.time, undiagnosed=reasons.INTERNAL_ERROR)
+
+
 def replay(
     events: Iterable[Event], until: float = math.inf, forecaster: Forecaster | None = None
 ) -> Iterator[Result | UnmeteredRequest]:
     """Each call's result, as it ends. Calls sent from `until` on have none."""
-    engine, clocks = Engine(FLEET_HISTORY_BYTES), ClockCheck()
-    flights: dict[int, Flight] = {}
-    for time, _, kind, record in events:
-        if isinstance(record, UnmeteredRequest):
-            if time < until:
-                yield record
-        elif record.sent.time >= until:
-            continue
-        elif kind == SENT:
-            flight = flights[id(record)] = engine.sent(record.request, time)
-            if flight.remembered:
-                clocks.note(flight.remembered.number, record)
-            if forecaster:
-                forecaster.sent(record, flight)
-        elif kind == STARTED:
-            engine.started(flights[id(record)])
-            if forecaster:
-                forecaster.started(record)
-        else:
-            if forecaster:
-                forecaster.ended(record)
-            try:
-                result = clocks.checked(engine.ended(flights.pop(id(record)), record.outcome))
-            except Exception as error:  # As in a live process, one call's fault must not cost the whole report.
-                report_fault("diagnosing a call", error)
-                result = Result(record.request, record.outcome, record.sent.time, undiagnosed=reasons.INTERNAL_ERROR)
-            yield result
+    return filter(None, map(_Replay(until, forecaster).take, events))
+
+
+class Analysis:
+    """It is given events in order, and can be asked for the report at any time."""
+
+    def __init__(self, start: float = -math.inf, end: float = math.inf, by: str | None = None) -> None:
+        self._start, self._ledger, self._sources = start, Ledger(), SourceTally()
+        self._forecaster, self._grouping = Forecaster(since=start), None if by is None else Grouping(by)
+        self._replay = _Replay(end, self._forecaster)
+
+    def take(self, event: Event) -> Result | UnmeteredRequest | None:
+        result = self._replay.take(event)
+        if isinstance(result, UnmeteredRequest):
+            if result.moment.time >= self._start:
+                self._ledger.note_not_counted(result.reason)
+        elif result and result.time >= self._start:
+            if result.outcome.not_counted:
+                self._ledger.note_not_counted(result.outcome.not_counted)
+            else:
+                self._ledger.add(line := line_of(result), result)
+                self._sources.add(result)
+                if self._grouping:
+                    self._grouping.add(line, result)
+        return result
+
+    def report(self, omissions: Omissions, keys: set[str]) -> Report:
+        ledger = self._ledger.snapshot()
+        report = build_report(ledger, skipped=omissions.summary(), histories=max(len(keys), 1), is_recorded=True)
+        return replace(
+            report,
+            forecasts=self._forecaster.rows(report),
+            by=self._grouping.breakdown() if self._grouping else None,
+            sources=self._sources.sources(),
+        )
 
 
 def report_on(
@@ -64,24 +108,7 @@ def report_on(
     by: str | None = None,
     records: Records | None = None,
 ) -> Report:
-    omissions, keys, ledger, sources = Omissions(), set[str](), Ledger(), SourceTally()
-    forecaster, grouping = Forecaster(since=start), None if by is None else Grouping(by)
-    for result in replay(events_in(paths, omissions, keys, progress, records), end, forecaster):
-        if isinstance(result, UnmeteredRequest):
-            if result.moment.time >= start:
-                ledger.note_not_counted(result.reason)
-        elif result.time >= start:
-            if result.outcome.not_counted:
-                ledger.note_not_counted(result.outcome.not_counted)
-            else:
-                ledger.add(line := line_of(result), result)
-                sources.add(result)
-                if grouping:
-                    grouping.add(line, result)
-    report = build_report(ledger.snapshot(), skipped=omissions.summary(), histories=max(len(keys), 1), is_recorded=True)
-    return replace(
-        report,
-        forecasts=forecaster.rows(report),
-        by=grouping.breakdown() if grouping else None,
-        sources=sources.sources(),
-    )
+    omissions, keys, analysis = Omissions(), set[str](), Analysis(start, end, by)
+    for event in events_in(paths, omissions, keys, progress, records):
+        analysis.take(event)
+    return analysis.report(omissions, keys)

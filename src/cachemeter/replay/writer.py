@@ -1,21 +1,14 @@
 """One process's records, appended to files of its own as its calls end."""
 
 import _thread
-import time
 from contextlib import suppress
 from pathlib import Path
 
-from ..bounded import BoundedDict
 from ..guard import raise_if_interrupted, report_fault, say_once
-from ..model.lineage import MOST_PROMPTS, Lineage
 from ..model.record import Record, UnmeteredRequest
-from ..model.shape import Shape
-from . import codec, folder, prompts
+from . import folder
+from .chain import Chain
 from .keys import Key, append_privately, key_for
-
-# A record that is lost takes the prompts of its descendants with it. After this many generations, or as many as the
-# prompt has blocks, one is stored in full, which adds a bounded amount to the mean size of a line.
-FULL_AFTER_GENERATIONS = 64
 
 
 class RecordWriter:
@@ -37,8 +30,7 @@ class RecordWriter:
         folder.prune(path, self._limit)
 
     def forget_parents(self) -> None:
-        self._lineage = Lineage()
-        self._generations: BoundedDict[int, int] = BoundedDict(MOST_PROMPTS)
+        self._chain = Chain()
 
     def write(self, record: Record | UnmeteredRequest, number: int, oldest_in_flight: int | None) -> None:
         try:
@@ -48,34 +40,24 @@ class RecordWriter:
                 self._file = None
                 self._append(record, number, oldest_in_flight)
         except OSError as error:
+            self.forget_parents()
             self._complain(error)
         except Exception as error:
+            self.forget_parents()
             report_fault("writing a record", error)
 
     def _append(self, record: Record | UnmeteredRequest, number: int, oldest_in_flight: int | None) -> None:
-        request = record.request if isinstance(record, Record) else None
         worker = record.request.worker.name if isinstance(record, Record) else record.worker.name
         file, key = self._file, self._key
         if not (file and key and worker == self._worker and self._size < self._limit // folder.FILES_PER_FOLDER):
             file, key = self._start_file(worker, number)
-        parent = self._parent(request.shape, request.site) if request and request.shape else None
-        prompt = prompts.store(request.shape, parent, key) if request and request.shape else None
-        line = codec.encode(record, number, oldest_in_flight, prompt, key)
+        line = self._chain.line(record, number, oldest_in_flight, key)
         if self._may_end_mid_line:
             line = b"\n" + line
         self._may_end_mid_line = True
         append_privately(file, line, create=False)
         self._may_end_mid_line = False
         self._size += len(line)
-        if request and request.shape:
-            self._lineage.keep_findable(number, request.shape, request.site)
-            self._generations[number] = self._generations.get(parent[0], 0) + 1 if parent else 0
-
-    def _parent(self, shape: Shape, site: str) -> tuple[int, Shape] | None:
-        parent = self._lineage.find_parent(shape.wire, shape.blocks.fingerprints, shape.layout, site)
-        if parent and self._generations.get(parent[0], 0) >= max(FULL_AFTER_GENERATIONS, shape.layout.length):
-            return None
-        return parent
 
     def _prepare_folder(self) -> Key:
         if not self._is_temporary:
@@ -86,7 +68,7 @@ class RecordWriter:
     def _start_file(self, worker: str, number: int) -> tuple[Path, Key]:
         """Each file stands alone, so that any other can be deleted."""
         key, self._file = self._prepare_folder(), None
-        file = self.folder / f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{worker}-{number}.jsonl"
+        file = self.folder / folder.file_name(worker, number)
         append_privately(file, b"", create=True)
         self.forget_parents()
         self._file, self._worker, self._size, self._may_end_mid_line = file, worker, 0, False

@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from ...wires.prompt import Json
-from . import batches, bedrock, jaeger, litellm, otlp, plain
+from . import batches, bedrock, jaeger, litellm, otlp, own_records, plain
 from .bodies import Shaper
 from .fields import unquoted
 from .mention import Link, Mention
 from .spans import Span, read_span
 
-Found: TypeAlias = Mention | Link | batches.Asked | batches.Answered | None
+Found: TypeAlias = Mention | Link | batches.Asked | batches.Answered | own_records.StoredLine | None
 Step: TypeAlias = Callable[[], Found]
 """Reads one call or span. An entry can hold many, and damage to one must cost no other."""
 
@@ -64,9 +64,9 @@ def _inside(entry: Any) -> list[Any] | None:
 def _steps_of_its_format(entry: Json, context: Context) -> Iterable[Step] | None:
     shaper = context.shaper
     if not _OTLP_KEYS.isdisjoint(entry):
-        return _span_steps(otlp.span_of, otlp.spans_in(entry), shaper)
+        return _otlp_steps(entry, shaper)
     if "scopeSpans" in entry or "instrumentationLibrarySpans" in entry or "scopeLogs" in entry:
-        return _span_steps(otlp.span_of, otlp.spans_in({"resourceSpans": [entry], "resourceLogs": [entry]}), shaper)
+        return _otlp_steps({"resourceSpans": [entry], "resourceLogs": [entry]}, shaper)
     if "spans" in entry and "traceID" in entry:
         return _span_steps(jaeger.span_of, jaeger.spans_in(entry), shaper)
     if litellm.is_entry(entry):
@@ -76,6 +76,11 @@ def _steps_of_its_format(entry: Json, context: Context) -> Iterable[Step] | None
     if batches.is_entry(entry):
         return [partial(batches.read, entry, shaper, context.saved_at)]
     return [partial(plain.read, entry, shaper)] if plain.is_entry(entry) else None
+
+
+def _otlp_steps(batch: Json, shaper: Shaper) -> Iterator[Step]:
+    yield from _span_steps(otlp.span_of, otlp.spans_in(batch), shaper)
+    yield from (partial(own_records.read_line, body) for body in otlp.records_in(batch))
 
 
 def _span_steps(span_of: Callable[..., Span], encoded: Iterable[tuple[Any, ...]], shaper: Shaper) -> Iterator[Step]:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
@@ -9,6 +10,7 @@ import orjson
 
 from ...model import reasons
 from ..unpacking import ZSTD_MAGIC, unpacked
+from . import otlp
 from .entries import MOST_CHARACTERS, Fault
 
 _LENGTH_BYTES = 4
@@ -46,11 +48,14 @@ def _unpacked(data: bytes) -> bytes:
 
 
 def _decoded(data: bytes) -> Any:
-    from google.protobuf.json_format import MessageToDict  # type: ignore[import-untyped]
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
-    from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-    try:
-        return MessageToDict(TracesData.FromString(data)) if data.startswith(_FIRST_FIELD) else orjson.loads(data)
-    except (DecodeError, ValueError):
-        return Fault(reasons.DAMAGED_LINE, "it is no batch of spans")
+    from . import protobuf
+
+    # Nothing names a batch's signal.
+    for read in (protobuf.logs, protobuf.traces) if data.startswith(_FIRST_FIELD) else (orjson.loads,):
+        with suppress(DecodeError, ValueError):
+            batch = read(data)
+            if read is not protobuf.logs or any(otlp.records_in(batch)):
+                return batch
+    return Fault(reasons.DAMAGED_LINE, "it is no batch of spans or records")

@@ -5,28 +5,29 @@ import math
 import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from ...model import reasons
 from ...model.record import Record
 from ..errors import RecordError
-from ..files import READ_ERRORS, Omissions, reason_for
+from ..files import READ_ERRORS, Omissions, Stretch, reason_for
 from ..unpacking import unpacked
-from . import frames
+from . import frames, own_records
 from .bodies import Shaper
 from .entries import MOST_CHARACTERS, Entries, Fault
 from .formats import Context, UnknownFormat, steps_for
 from .joining import Joiner
-from .mention import DAMAGE, Answer, Endpoint, LogError, LoggedPrompt, Mention, Origin
+from .mention import DAMAGE, LogError, Mention
 from .records import Records
 from .shelf import Shelf
 
 _WINDOW_SECONDS = 60  # after a call's end: far more than the clocks of two logs differ by
 _REMEMBERED = 20_000  # The mentions of one call come close together, since they are in order of time.
 _MOST_FAULTS_IN_A_ROW = 1_000  # A file with more is of another kind from there on, and is not read on.
-_STORED = "stored record"
 # Bedrock keeps large bodies in files of their own, and tests that it can write to the bucket.
 _BESIDE_BEDROCKS_LOGS = re.compile(r"(data/[0-9a-f-]{36}_(in|out)put\.json(\.gz)?|bedrock-logs-permission-check)$")
 _BODY_FILE = re.compile(r".*_(in|out)put\.json(\.gz)?")
@@ -37,10 +38,12 @@ class Logs:
         self._files, self._omissions = files, omissions
         self._bodies = {path.name.removesuffix(".gz"): path for path in files if _BODY_FILE.fullmatch(path.name)}
         self._shaper, self._shelf = Shaper(), Shelf()
-        self.has_calls = False
+        self._temporary = ExitStack()
+        self.has_calls = self._has_records = False
 
     def close(self) -> None:
         self._shelf.close()
+        self._temporary.close()
 
     def read(self, advance: Callable[[int], object]) -> None:
         """`advance` is told how many bytes have been read."""
@@ -57,14 +60,31 @@ class Logs:
 
     def leave_out(self, stored: Record) -> None:
         """A log's mention of a call that one of our own records has is not counted again."""
-        request, outcome = stored.request, stored.outcome
-        answer = Answer(outcome.measured.usage, reasons.CALL_FAILED if outcome.failed else reasons.NO_USAGE)
-        key, endpoint = f"{request.worker.name} {stored.sent.tick}", Endpoint("", "", request.target.model)
-        times = stored.sent.time, stored.ended.time
-        self._shelf.put(Mention(key, *times, _STORED, Origin(), endpoint, LoggedPrompt(), answer))
+        self._shelf.put(own_records.mention_of(stored))
 
-    def records(self, records: Records) -> Iterator[Record]:
-        return (records.of(call) for call in self._calls() if all(each.source != _STORED for each in call))
+    def stored_records(self) -> list[tuple[str, Stretch]]:
+        """Our own records that came as log events, in a file like a worker's that lasts until `close`."""
+        found: list[tuple[str, Stretch]] = []
+        if not self._has_records:
+            return found
+        path = Path(self._temporary.enter_context(TemporaryDirectory(prefix="cachemeter-"))) / "log events"
+        with open(path, "wb") as file:
+            for place, (worker, number, text) in enumerate(self._shelf.lines(), 1):
+                start = file.tell()
+                stop = start + file.write(text + b"\n")
+                if found and (found[-1][0], found[-1][1].last_number) == (worker, number - 1):
+                    found[-1] = worker, found[-1][1]._replace(stop=stop, last_number=number)
+                else:  # A worker's own files may fill the gap.
+                    found.append((worker, Stretch(number, path, place, start, stop, number)))
+        return found
+
+    def records(self, records: Records, is_stored: Callable[[str, int], bool]) -> Iterator[Record]:
+        """`is_stored` tells, by worker and number, whether the report has one of our own records."""
+        for call in self._calls():
+            its_id = own_records.id_among(call)
+            is_ours = any(each.source == own_records.SOURCE for each in call)
+            if not (is_ours or (its_id and is_stored(*own_records.parts_of(its_id)))):
+                yield records.of(call)
 
     def _calls(self) -> Iterator[list[Mention]]:
         joiner = Joiner(_REMEMBERED)
@@ -103,7 +123,10 @@ class Logs:
             for step in steps_for(entry, context):
                 steps += 1
                 try:
-                    if found := step():
+                    if isinstance(found := step(), own_records.StoredLine):
+                        self._shelf.put_line(found)
+                        self._has_records = True
+                    elif found:
                         self._shelf.put(found, str(path))
                         self.has_calls = True
                 except DAMAGE as error:

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Iterator
 from typing import Any
 
+from ...otel import names
 from ...wires.prompt import Json
 from .fields import with_numbers
 from .mention import LogError, Origin
@@ -28,6 +29,17 @@ def spans_in(batch: Json) -> Iterator[tuple[Json, str, Origin]]:
             for event in scope.get("logRecords") or ():
                 if event.get("eventName") == _DETAILS_EVENT and event.get("spanId"):
                     yield _as_a_span(event), _scope_name(scope), origin
+
+
+def records_in(batch: Json) -> Iterator[Any]:
+    """The bodies of our own records' events. A collector that is older than events' names drops them."""
+    for resource in batch.get("resourceLogs") or ():
+        for scope in resource.get("scopeLogs") or ():
+            unnamed = names.RECORD if _scope_name(scope) == names.SCOPE else None
+            for event in scope.get("logRecords") or ():
+                if (event.get("eventName") or unnamed) == names.RECORD:
+                    body = event.get("body")
+                    yield body.get("stringValue") if isinstance(body, dict) else None
 
 
 def _scope_name(scope: Json) -> str:

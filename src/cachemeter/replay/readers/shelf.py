@@ -9,12 +9,14 @@ from pathlib import PurePath
 
 from .batches import Answered, Asked, with_request
 from .mention import Link, Mention
+from .own_records import StoredLine
 
 _TABLES = """
     PRAGMA journal_mode = OFF;
     PRAGMA page_size = 16384;
     CREATE TABLE items (identity UNIQUE, start, read, input, key, name, file, item);
     CREATE TABLE requests (name, file, item);
+    CREATE TABLE lines (worker, number, text, UNIQUE (worker, number));
 """
 _INDEXES = """
     CREATE INDEX IF NOT EXISTS in_order ON items (start, read, input, key);
@@ -45,6 +47,12 @@ class Shelf:
             "INSERT OR IGNORE INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             (*row, name, name and _safe(file), pickle.dumps(item)),
         )
+
+    def put_line(self, line: StoredLine) -> None:
+        self._database.execute("INSERT OR IGNORE INTO lines VALUES (?, ?, ?)", line)
+
+    def lines(self) -> Iterator[StoredLine]:
+        return map(StoredLine._make, self._database.execute("SELECT * FROM lines ORDER BY worker, number"))
 
     def in_order(self) -> Iterator[Mention | Link]:
         """Of calls with one time, those that read less came first, as far as anything shows."""

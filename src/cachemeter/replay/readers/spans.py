@@ -18,7 +18,7 @@ from .mention import Answer, Endpoint, Link, Mention, Origin, checked_time, like
 _PLATFORM = "com.anthropic.claude-platform"
 _PLATFORM_CALLS = "anthropic.messages.create"
 _HOSTED_AGENTS_CALLS = "anthropic.model_request"
-_IDS = (names.RESPONSE_ID, "ai.response.id", "anthropic.request.id", "aws.request_id")
+_IDS = (names.RECORD, names.RESPONSE_ID, "ai.response.id", "anthropic.request.id", "aws.request_id")
 _SECONDS_TO_FIRST_CHUNK = ("gen_ai.response.time_to_first_chunk", "gen_ai.client.operation.time_to_first_chunk")
 _FRAMEWORK_KEYS = frozenset({
     names.OPERATION, "ai.operationId", "openinference.span.kind", "traceloop.span.kind", "gen_ai.system",

@@ -1,0 +1,190 @@
+"""The HTTP routes, and the threads behind them."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from http import HTTPStatus
+from pathlib import Path
+from typing import NamedTuple
+
+from aiohttp import web
+
+from ..guard import report_fault
+from ..otel.flushing import SILENCE_SECONDS
+from ..replay.readers.records import Records
+from ..report import page
+from ..report.report import Report
+from . import exporting, protocol
+from .access import Access
+from .follower import Follower
+from .protocol import Refusal
+from .writer import JournalWriter, holding
+
+_IDLE_SECONDS = 0.1
+_MOST_SECONDS_BEHIND = 5  # Past this, calls would show late.
+_MOST_BYTES_HELD = 4 * protocol.MOST_BYTES  # in requests that wait to be read
+_MOST_REQUESTS_HELD = 1_000
+_SILENT_CLIENT_SECONDS = 30  # Exporters give up after 10.
+_CATCHING_UP_SECONDS = 10  # A request for the report waits this long for a server that has just started.
+_RETRY_SECONDS = 2  # The stock exporters stop trying after 10.
+_STOPPING_SECONDS = 3  # Docker sends SIGKILL 10 seconds after SIGTERM.
+
+
+class Settings(NamedTuple):
+    folder: Path
+    host: str
+    port: int
+    access: Access
+    records: Records
+
+
+class Routes:
+    def __init__(self, access: Access, journal: JournalWriter) -> None:
+        self._access, self._journal = access, journal
+        self._writing, self.following = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self.follower: Follower | None = None
+        self._caught_up = asyncio.Event()
+        self._bytes_held = self._requests_held = 0
+
+    def application(self) -> web.Application:
+        application = web.Application(middlewares=[self._guard])
+        application.router.add_get("/", self._page)
+        application.router.add_get("/report.json", self._json)
+        application.router.add_post(f"/v1/{{signal:{'|'.join(protocol.SIGNALS)}}}", self._receive)
+        return application
+
+    async def follow(self, follower: Follower) -> None:
+        self.follower = follower
+        while True:
+            if not await asyncio.wrap_future(self.following.submit(follower.work)):
+                self._caught_up.set()
+                await asyncio.sleep(_IDLE_SECONDS)
+
+    @web.middleware
+    async def _guard(
+        self, request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+    ) -> web.StreamResponse:
+        try:
+            self._access.check(request.method, request.headers)
+            response = await handler(request)
+        except Refusal as refusal:
+            response = _refuse(request, refusal)
+        except web.HTTPException as error:
+            response = _refuse(request, Refusal(HTTPStatus(error.status), error.reason))
+            response.headers.update({name: value for name, value in error.headers.items() if name == "Allow"})
+        except Exception as error:  # aiohttp would log its message, which can quote a prompt.
+            report_fault("answering a request", error)
+            response = _refuse(request, Refusal(HTTPStatus.INTERNAL_SERVER_ERROR, "cachemeter failed; see its log"))
+        response.headers.update({
+            "Content-Security-Policy": f"{page.content_security_policy()}; {_NO_FRAMES_OR_FORMS}",
+            "Cross-Origin-Resource-Policy": "same-origin",
+            "Cross-Origin-Opener-Policy": "same-origin",
+            "X-Content-Type-Options": "nosniff",
+            "Referrer-Policy": "no-referrer",
+            "Cache-Control": "no-store",
+            "Server": "cachemeter",
+        })  # fmt: skip
+        return response
+
+    async def _page(self, _: web.Request) -> web.Response:
+        return await self._show("text/html", lambda report: page.render(report, _NOTE))
+
+    async def _json(self, _: web.Request) -> web.Response:
+        return await self._show(protocol.JSON, Report.to_json)
+
+    async def _show(self, content_type: str, render: Callable[[Report], str]) -> web.Response:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._caught_up.wait(), _CATCHING_UP_SECONDS)
+        if not (self._caught_up.is_set() and (follower := self.follower)):
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the server is still reading its folder, and losing nothing")
+        text = await asyncio.wrap_future(self.following.submit(lambda: render(follower.report())))
+        return web.Response(body=text.encode(errors="replace"), content_type=content_type, charset="utf-8")
+
+    async def _receive(self, request: web.Request) -> web.Response:
+        signal, content_type = request.match_info["signal"], request.content_type
+        encoding = request.headers.get("Content-Encoding", "").strip().lower()
+        protocol.check_format(content_type, encoding)
+        if (request.content_length or 0) > protocol.MOST_BYTES:
+            raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, protocol.TOO_LARGE)
+        body = bytearray()
+        self._requests_held += 1
+        try:
+            await self._read(request, body)
+            job = self._writing.submit(self._journal.take, signal, bytes(body), content_type, encoding)
+            rejected = await asyncio.wrap_future(job)
+        finally:
+            self._requests_held -= 1
+            self._bytes_held -= len(body)
+        return web.Response(body=protocol.success(signal, content_type, rejected), content_type=content_type)
+
+    async def _read(self, request: web.Request, body: bytearray) -> None:
+        while True:
+            if self._is_overloaded():
+                raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the server is overloaded")
+            try:
+                async with asyncio.timeout(_SILENT_CLIENT_SECONDS):
+                    chunk = await request.content.readany()
+            except (OSError, web.RequestPayloadError):
+                raise Refusal(HTTPStatus.BAD_REQUEST, "the body did not arrive whole") from None
+            body += chunk
+            self._bytes_held += len(chunk)
+            if len(body) > protocol.MOST_BYTES:
+                raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, protocol.TOO_LARGE)
+            if not chunk:
+                return
+
+    def _is_overloaded(self) -> bool:
+        if self._bytes_held > _MOST_BYTES_HELD or self._requests_held > _MOST_REQUESTS_HELD:
+            return True
+        if self._caught_up.is_set():
+            return self._journal.seconds_behind() > _MOST_SECONDS_BEHIND
+        return self._journal.is_far_ahead()
+
+
+_NO_FRAMES_OR_FORMS = "frame-ancestors 'none'; form-action 'none'; base-uri 'none'"
+_NOTE = "Live. Reload to see newer calls, which show within 15 seconds."
+
+
+def _refuse(request: web.Request, refusal: Refusal) -> web.Response:
+    if request.method == "POST":
+        kind = protocol.PROTOBUF if request.content_type == protocol.PROTOBUF else protocol.JSON
+        response = web.Response(status=refusal.status, body=protocol.failure(refusal, kind), content_type=kind)
+    else:
+        response = web.Response(status=refusal.status, text=f"cachemeter: {refusal}\n")
+    if refusal.status == HTTPStatus.UNAUTHORIZED:  # A browser then asks for it.
+        response.headers["WWW-Authenticate"] = 'Basic realm="cachemeter", charset="UTF-8"'
+    elif refusal.status == HTTPStatus.SERVICE_UNAVAILABLE:
+        response.headers["Retry-After"] = str(_RETRY_SECONDS)
+    return response
+
+
+async def serve(settings: Settings, on_listening: Callable[[list[tuple[str, int]]], None]) -> None:
+    """Until it is cancelled. Raises `OSError` or `RecordError` if it cannot start."""
+    with holding(settings.folder):
+        journal = JournalWriter(settings.folder)
+        routes, mark = Routes(settings.access, journal), exporting.Mark(settings.folder, journal.now())
+        runner = web.AppRunner(
+            routes.application(), access_log=None, auto_decompress=False, shutdown_timeout=_STOPPING_SECONDS
+        )
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, settings.host, settings.port).start()
+            addresses = [address[:2] for address in runner.addresses]
+            to = exporting.destination(addresses)
+            follower, exporter = Follower(journal, settings.records, mark.time if to else None), None
+            if to:
+                mark.save(mark.time)
+                exporter = exporting.Exporter(to, lambda: routes.following.submit(follower.read_metrics).result(), mark)
+                exporter.repeater.start(first=exporter.sender.is_listening)
+            else:
+                mark.remove()
+            on_listening(addresses)
+            with suppress(asyncio.CancelledError):
+                await routes.follow(follower)
+        finally:
+            await runner.cleanup()
+        if exporter:
+            exporter.sender.hurried = True
+            exporter.repeater.ask().wait(time.monotonic() + SILENCE_SECONDS)
