@@ -11,7 +11,8 @@ const exporter = new InMemorySpanExporter();
 new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
 if (!version) {
   const otel = require("@ai-sdk/otel");
-  ai.registerTelemetry(emitter === "vercel-legacy" ? new otel.LegacyOpenTelemetry() : new otel.OpenTelemetry());
+  const options = { providerMetadata: emitter === "vercel-metadata" };
+  ai.registerTelemetry(emitter === "vercel-legacy" ? new otel.LegacyOpenTelemetry() : new otel.OpenTelemetry(options));
 }
 
 function request(run, call) {

@@ -13,7 +13,7 @@ from checks.logs import workloads
 from tests.support import ROOT
 
 IN_PYTHON = ["own", "official", "openllmetry", "openinference", "logfire", "litellm", "litellm-messages"]
-IN_NODE = ["vercel", "vercel-legacy", "vercel-5", "vercel-4"]
+IN_NODE = ["vercel", "vercel-metadata", "vercel-legacy", "vercel-5", "vercel-4"]
 WITH_WHOLE_REQUESTS = ("openinference", "litellm", "litellm-messages")
 
 
@@ -43,6 +43,8 @@ def test_the_report_is_true_to_the_ledger(emitted, api, kind):
         # Several emitters leave a 0 out, or may have invented it.
         assert row.read_tokens.value == truth.read if row.read_tokens.is_known else truth.read == 0 or has_no_read_count
         assert not row.write_tokens.is_known or row.write_tokens.value == truth.write
+    if api == "anthropic" and kind != "unmarked":  # By default, version 7 does not say how long a write is for.
+        assert report.priced_calls == (0 if emitter == "vercel" else workloads.CALLS)
     expected = set()
     if kind == "clock" and (emitter, api) != ("own", "openai"):  # Our own spans hold no prompt.
         expected = {"system-changed"}
