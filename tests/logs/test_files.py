@@ -124,6 +124,7 @@ def test_an_entry_that_cannot_be_used_is_named_with_its_cause(tmp_path, calls):
         (lambda: gzip.compress(b"\n" * 2**23) * 2000, "500 times"),
         (lambda: gzip.compress(b'{"a":"') + gzip.compress(b"a" * 2**23) * 2000, "500 times"),
         (lambda: gzip.compress(gzip.compress(b"\0" * 2**23) * 2000), "500 times"),
+        (lambda: gzip.compress(b'{"resourceMetrics": [], "note": "none"}\n' * 2**17) * 50, "an entry a byte"),
         (lambda: zstd().compress(b" " * 2**24) * 2000, "5,000"),
         (lambda: b'{"time": "' + b"a" * 2**22, "128 MB"),
     ],

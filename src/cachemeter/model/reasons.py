@@ -142,7 +142,7 @@ SKIPPED = {
     UNUSABLE_ENTRY: ("log item", "that could not be used"),
     TOO_LARGE: ("file", "from where one JSON value passes the limit of 128 MB: write an entry on each line"),
     TOO_DEEP: ("JSON value", "nested beyond the limit of about 1,000 levels"),
-    BOMB: ("file", "from where unpacking it passes the limit of 500 times its size, or 5,000 for Zstandard"),
+    BOMB: ("file", "from where it unpacks to over 500 times its size (5,000 for Zstandard), or an entry a byte"),
     UNREADABLE_FILE: ("file", "not readable to the end"),
     WRONG_ENCODING: ("file", "in UTF-16 or UTF-32, where records must be UTF-8"),
     REFORMATTED: ("file", "of reformatted records, where each must be one line of JSON, as from `jq -c`"),

@@ -9,6 +9,7 @@ from codecs import BOM_UTF8
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ from . import schema
 from .errors import RecordError
 from .folder import EXPORTED_FILE
 from .keys import KEY_FILE
-from .unpacking import Bomb, unpacked
+from .unpacking import Bomb, counted, unpacked
 
 LONGEST_LINE = 64 * 1024 * 1024  # a full record of the largest prompt that we read is under a third of this
 _MOST_LINES_BEFORE_A_RECORD = 100  # a file that opens with more is of another kind, and is not read on
@@ -92,8 +93,7 @@ def read_lines(path: Path, start: int = 0, longest: int = LONGEST_LINE) -> Itera
     stored = io.BufferedReader(_OpenOnlyToRead(path), _BUFFER_BYTES)
     with unpacked(stored, path.name) as file:
         file.seek(start)
-        while line := file.readline(longest):
-            yield line
+        yield from counted(iter(partial(file.readline, longest), b""), stored)
 
 
 READ_ERRORS = (OSError, EOFError, zlib.error)

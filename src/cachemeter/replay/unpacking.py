@@ -3,15 +3,19 @@
 import gzip
 import io
 import sys
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 from types import ModuleType
-from typing import IO, Any
+from typing import IO, Any, TypeVar
+
+T = TypeVar("T")
 
 GZIP_MAGIC, ZSTD_MAGIC = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 # Logs that repeat one short line come to 300 times their size in gzip, and bombs to its ceiling of 1,030.
 # Zstandard finds a conversation's earlier turns too, and its ceiling is above 30,000.
 MOST_GROWTH = {GZIP_MAGIC: 500, ZSTD_MAGIC: 5_000}
 _FREE_BYTES = 16 * 1024 * 1024  # Whatever its growth, so much is read in well under a second.
+_ENTRIES_BETWEEN_CHECKS = 50_000  # under a second's work
 _BUFFER_BYTES = 64 * 1024
 
 
@@ -60,6 +64,14 @@ def unpacked(stored: "io.BufferedReader[Any]", name: str) -> "io.BufferedReader[
         if magic:
             file = io.BufferedReader(_Unpacked(file, stored, magic), _BUFFER_BYTES)
     return file
+
+
+def counted(items: Iterable[T], stored: IO[bytes]) -> Iterator[T]:
+    """Each entry costs time, and a real one has a time or an id that no compression takes down to a byte."""
+    for number, item in enumerate(items):
+        if number and number % _ENTRIES_BETWEEN_CHECKS == 0 and number > stored.tell():
+            raise Bomb
+        yield item
 
 
 def _is_text(opening: bytes) -> bool:

@@ -26,6 +26,7 @@ _TIME = r"\d{4}-\d\d-\d\dT[\d:.]+Z "
 _BETWEEN = re.compile(rf"[\s,\[\]\ufeff\x00\x1a\x1e]*(?:{_TIME})?")
 _ENVELOPE = re.compile(r'\{\s*"(?:data|events|requests|resourceSpans|resourceLogs|batches)"\s*:\s*\[')
 _NEXT_UNINDENTED = re.compile(rf"\n(?=(?:{_TIME})?[\[{{])")
+_ENTERED = object()  # There is no entry yet, only the opening of an envelope.
 _decoder = json.JSONDecoder()
 
 
@@ -52,7 +53,7 @@ class Entries:
         while self._skip_to_entry():
             line = self._line_at(self._at)
             try:
-                if (found := self._entry()) is not None:
+                if (found := self._entry()) is not _ENTERED:
                     yield line, found
             except json.JSONDecodeError as error:
                 yield line, Fault(reasons.DAMAGED_LINE, self._cause(error, line))
@@ -88,7 +89,7 @@ class Entries:
         if self._envelopes and self._depth <= self._envelopes[-1][0]:
             self._envelopes.pop()
             self._decode("{")  # the envelope's other fields, which say nothing of any call
-            return None
+            return []
         if (at == 0 or text[at - 1] == "\n") and (end := text.find("\n", at)) > at + 1 and text[end - 1] == "}":
             try:
                 found, self._at = orjson.loads(text[at:end]), end
@@ -98,7 +99,7 @@ class Entries:
         if envelope := _ENVELOPE.match(text, at):
             self._envelopes.append((self._depth, self._line))
             self._at, self._depth = envelope.end(), self._depth + 1
-            return None
+            return _ENTERED
         return self._decode()
 
     def _decode(self, opening: str = "") -> Any:

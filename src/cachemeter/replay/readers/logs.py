@@ -15,7 +15,7 @@ from ...model import reasons
 from ...model.record import Record
 from ..errors import RecordError
 from ..files import READ_ERRORS, Omissions, Stretch, reason_for
-from ..unpacking import unpacked
+from ..unpacking import counted, unpacked
 from . import frames, own_records
 from .bodies import Shaper
 from .entries import MOST_CHARACTERS, Entries, Fault
@@ -98,7 +98,7 @@ class Logs:
         faults: list[tuple[int, Fault]] = []  # These wait until the file has shown that it is a log.
         is_a_log, in_a_row, position = False, 0, 0
         with open(path, "rb") as stored:
-            for line, entry in entries_in(unpacked(stored, path.name)):
+            for line, entry in counted(entries_in(unpacked(stored, path.name)), stored):
                 is_known, its_faults = (
                     (False, [entry]) if isinstance(entry, Fault) else self._take(entry, context, path)
                 )
