@@ -1,6 +1,7 @@
 """The fleet's metrics."""
 
 import socket
+import time
 
 import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
@@ -92,3 +93,25 @@ def test_it_does_not_export_to_itself(monkeypatch, caplog, host, listening_on):
         assert exporting.destination([(listening_on, port)]) is None
         assert "this server itself" in caplog.text
         assert exporting.destination([(listening_on, port - 1)])
+
+
+def test_each_release_has_its_own_figures_and_an_old_one_makes_room(tmp_path, clock, workers, backend, monkeypatch):
+    monkeypatch.setattr("cachemeter.serve.metrics.MOST_ORIGINS", 2)
+    monkeypatch.setenv("OTEL_METRIC_EXPORT_INTERVAL", "50")
+
+    def release(version):
+        monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", f"service.version={version}")
+        server.send(workers.chat([1], seed=version).events)
+
+    with Server(tmp_path / "served", clock) as server:
+        for version in "123":
+            release(version)
+        server.wait()
+        server.wait(2 * 86_400)
+        exports = len(backend.metrics)
+        while len(backend.metrics) < exports + 2:  # The first may have been read before the wait.
+            time.sleep(0.01)
+        release("4")
+        server.wait()
+    calls = {version: backend.total("fleet.calls", **{"service.version": version}) for version in [*"1234", "other"]}
+    assert calls == {"1": 1, "2": 1, "3": 0, "other": 1, "4": 1}

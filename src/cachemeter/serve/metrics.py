@@ -20,10 +20,10 @@ DAILY_FORECAST = "cachemeter.fleet.forecast.daily.usd"
 
 # A worker knows these as well as the fleet does.
 _WORKERS_OWN = metrics.GATE_DECISIONS, metrics.MARKERS, metrics.DROPPED_SPANS, metrics.DROPPED_RECORDS
-_FLEET_NAMES = {name: name.replace(".", ".fleet.", 1) for name in metrics.COUNTERS if name not in _WORKERS_OWN}
+FLEET_NAMES = {name: name.replace(".", ".fleet.", 1) for name in metrics.COUNTERS if name not in _WORKERS_OWN}
 COUNTERS = {
-    **{fleet_name: metrics.COUNTERS[name] for name, fleet_name in _FLEET_NAMES.items()},
-    _FLEET_NAMES[metrics.UNREAD_TOKENS]: ("{token}", "Tokens written to the cache that expired with no read"),
+    **{fleet_name: metrics.COUNTERS[name] for name, fleet_name in FLEET_NAMES.items()},
+    FLEET_NAMES[metrics.UNREAD_TOKENS]: ("{token}", "Tokens written to the cache that expired with no read"),
     MISSING_RECORDS: ("{record}", "Records that workers made and that did not arrive in time"),
 }
 GAUGES = {
@@ -38,6 +38,7 @@ GAUGES = {
 MOST_SERVICES = 200
 MOST_ORIGINS = 2_000  # Each has a few dozen series.
 UNNAMED = "unknown_service"  # as an SDK calls it
+_RETIRED_AFTER_SECONDS = 86_400  # Old releases would otherwise use up the origins, and be exported for ever.
 _RECENT_SECONDS = 600  # A release that stops sending records shows within this long.
 
 
@@ -49,7 +50,6 @@ class Reading(NamedTuple):
 
 class _Service:
     def __init__(self) -> None:
-        self.counters = Counters()
         self.latest_record: float | None = None
         self.latest_own_span: float | None = None
 
@@ -60,10 +60,16 @@ class _Service:
         return self.latest_record is not None and self.latest_own_span - self.latest_record < _RECENT_SECONDS
 
 
+class _Release:
+    def __init__(self, now: float) -> None:
+        self.counters, self.latest_call = Counters(), now
+
+
 class FleetMetrics:
     def __init__(self) -> None:
         self._labels = CappedLabels(MOST_SERVICES)
         self._services: dict[str, _Service] = {}
+        self._releases: dict[tuple[str, str], _Release] = {}
         self._origins: set[tuple[str, ...]] = set()
         self._owners: dict[str, str] = {}
         """Each site's service, or `OVERFLOW` for a name that several use."""
@@ -82,22 +88,40 @@ class FleetMetrics:
         if request.site in self._owners or len(self._owners) < MOST_ORIGINS:
             self._owners[request.site] = name if self._owners.get(request.site, name) == name else OVERFLOW
         if is_new:
-            self._count(result, name)
+            self._count(result, name, now)
 
-    def _count(self, result: Result, name: str) -> None:
+    def _count(self, result: Result, name: str, now: float) -> None:
         for labels, tokens in result.unread_writes:
             owner = self._owners.get(labels[2], OVERFLOW)
-            self._services.setdefault(owner, _Service()).counters.add_unread(labels, tokens)
+            self._counters(owner, "", now).add_unread(labels, tokens)
         if result.outcome.not_counted:
             return
-        line = line_of(result)
-        if (origin := (name, *line.group[:4])) not in self._origins:
+        line, release = line_of(result), result.request.worker.release or ""
+        if (origin := (name, release, *line.group[:4])) not in self._origins:
             if len(self._origins) < MOST_ORIGINS:
                 self._origins.add(origin)
             else:
                 group = line.group._replace(provider=OVERFLOW, model=OVERFLOW, site=OVERFLOW, source=OVERFLOW)
-                line = line._replace(group=group)
-        self._services[name].counters.tally.add(line)
+                line, release = line._replace(group=group), OVERFLOW
+        self._counters(name, release, now).tally.add(line)
+
+    def _counters(self, name: str, release: str, now: float) -> Counters:
+        kept = self._releases.get((name, release)) or self._releases.setdefault((name, release), _Release(now))
+        kept.latest_call = now
+        return kept.counters
+
+    def _read_releases(self, now: float) -> Series:
+        """A retired release is read once more. If it comes back, it has a new `run`."""
+        series: Series = {}
+        for (name, release), kept in list(self._releases.items()):
+            own: Labels = (("service", name), ("service.version", release)) if release else (("service", name),)
+            for (counter, labels), value in kept.counters.read().items():
+                if counter in FLEET_NAMES:
+                    series[FLEET_NAMES[counter], own + labels] = value
+            if now - kept.latest_call > _RETIRED_AFTER_SECONDS:
+                del self._releases[name, release]
+        self._origins = {origin for origin in self._origins if origin[:2] in self._releases}
+        return series
 
     def add_missing(self, service: str | None, records: int) -> None:
         self._missing[self._label(service)] += records
@@ -106,13 +130,10 @@ class FleetMetrics:
         return self._labels[UNNAMED if not service or service.startswith(UNNAMED) else service]
 
     def read(self, report: Report, through: float) -> Reading:
-        series: Series = {}
+        series = self._read_releases(through)
         for name, service in self._services.items():
             own: Labels = (("service", name),)
             series[COVERED, own] = int(service.is_covered())
-            for (counter, labels), value in service.counters.read().items():
-                if counter in _FLEET_NAMES:
-                    series[_FLEET_NAMES[counter], own + labels] = value
             if service.latest_record is not None:
                 series[MISSING_RECORDS, own + self._run] = self._missing[name]
         for forecast in report.forecasts:
