@@ -1,4 +1,4 @@
-# docker compose up -d                   Grafana on localhost:3000, Jaeger on localhost:16686
+# docker compose up -d                   Grafana on localhost:3000, Jaeger on :16686, the live report on :4319
 # docker compose --profile demo up -d    the same, with simulated traffic
 name: cachemeter
 
@@ -12,7 +12,23 @@ services:
     volumes:
       - ./dashboards/stack/collector.yml:/etc/cachemeter/collector.yml:ro
     # This also stops the Collector first, so that it can hand on what it holds.
-    depends_on: [jaeger, prometheus]
+    depends_on: [jaeger, prometheus, serve]
+    restart: unless-stopped
+
+  serve:
+    build:
+      context: .
+      dockerfile: dashboards/stack/serve.Dockerfile
+    environment:
+      # Not through the Collector, which has stopped by the time of the last export.
+      OTEL_EXPORTER_OTLP_METRICS_ENDPOINT: http://prometheus:9090/api/v1/otlp/v1/metrics
+      OTEL_METRIC_EXPORT_INTERVAL: "15000"
+      CACHEMETER_KEY: ${CACHEMETER_KEY:-}
+    ports:
+      - 127.0.0.1:${CACHEMETER_REPORT_PORT:-4319}:4318
+    volumes:
+      - serve:/records
+    depends_on: [prometheus]
     restart: unless-stopped
 
   jaeger:
@@ -66,6 +82,7 @@ services:
     environment:
       OTEL_EXPORTER_OTLP_ENDPOINT: http://collector:4318
       OTEL_METRIC_EXPORT_INTERVAL: "10000"
+      CACHEMETER_KEY: ${CACHEMETER_KEY:-only-for-simulated-traffic}
     stop_signal: SIGINT
     depends_on: [collector]
 
@@ -73,3 +90,4 @@ volumes:
   grafana:
   jaeger:
   prometheus:
+  serve:

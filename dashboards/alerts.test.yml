@@ -36,6 +36,7 @@ tests:
             exp_annotations:
               summary: The hit rate of agent in shop fell to 0% on a.
               description: The Misses dashboard has the cause and the release.
+              counted_by: each worker
       - {eval_time: 80m, alertname: CachemeterCostsMoreThanItSaves}
       - eval_time: 120m
         alertname: CachemeterCostsMoreThanItSaves
@@ -44,6 +45,7 @@ tests:
             exp_annotations:
               summary: Input at agent in shop costs 125% of what it would with no cache.
               description: Cache writes are not being read. The Misses dashboard has the cause.
+              counted_by: each worker
       - {eval_time: 80m, alertname: CachemeterCoverageFell}
 
   - name: the same in scripts that export once each
@@ -79,6 +81,7 @@ tests:
             exp_annotations:
               summary: Only 0% of calls at agent in shop report cache usage.
               description: The others are unmeasured, which is not a miss. The Overview dashboard has their reasons.
+              counted_by: each worker
     promql_expr_test: &quiet_but_for_coverage
       - expr: count_over_time(ALERTS{alertname!="CachemeterCoverageFell"}[1d])
         eval_time: 120m
@@ -149,3 +152,62 @@ tests:
               summary: "shop dropped 40 spans: queue-full."
               description: The collector is too slow or refuses them. Traces have gaps, and the metrics are still exact.
       - {eval_time: 90m, alertname: CachemeterSpansDropped}
+
+  - name: the fleet's figures are used while it has the calls, for a job with a namespace
+    input_series:
+      - {series: 'cachemeter_calls_total{job="eu/shop",site="agent",cost="known"}', values: 0+10x120}
+      - {series: 'cachemeter_spent_usd_total{job="eu/shop",site="agent"}', values: 0+150x120}
+      - {series: 'cachemeter_baseline_usd_total{job="eu/shop",site="agent"}', values: 0+100x120}
+      - {series: 'cachemeter_fleet_calls_total{service="shop",site="agent",cost="known"}', values: 0+10x80}
+      - {series: 'cachemeter_fleet_spent_usd_total{service="shop",site="agent"}', values: 0+125x80}
+      - {series: 'cachemeter_fleet_baseline_usd_total{service="shop",site="agent"}', values: 0+100x80}
+    alert_rule_test:
+      - eval_time: 80m
+        alertname: CachemeterCostsMoreThanItSaves
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shop, site: agent}
+            exp_annotations:
+              summary: Input at agent in shop costs 125% of what it would with no cache.
+              description: Cache writes are not being read. The Misses dashboard has the cause.
+              counted_by: cachemeter serve
+      - eval_time: 90m
+        alertname: CachemeterCostsMoreThanItSaves
+        exp_alerts:
+          - exp_labels: {severity: warning, job: eu/shop, site: agent}
+            exp_annotations:
+              summary: Input at agent in eu/shop costs 150% of what it would with no cache.
+              description: Cache writes are not being read. The Misses dashboard has the cause.
+              counted_by: each worker
+
+  - name: serve starts and stops beside a healthy site
+    input_series:
+      - {series: *measured, values: 0+10x120}
+      - {series: *read, values: 0+900x120}
+      - {series: *write, values: 0+100x120}
+      - {series: 'cachemeter_fleet_calls_total{service="shop",site="agent",model="a",state="known"}', values: _x20 0+10x75}
+      - {series: 'cachemeter_fleet_tokens_total{service="shop",site="agent",model="a",kind="read"}', values: _x20 0+900x75}
+      - {series: 'cachemeter_fleet_tokens_total{service="shop",site="agent",model="a",kind="write"}', values: _x20 0+100x75}
+      - {series: 'cachemeter_fleet_missing_records_total{service="shop"}', values: _x20 0x75}
+    promql_expr_test: *quiet
+
+  - name: records are dropped, and serve misses them
+    input_series:
+      - {series: 'cachemeter_dropped_records_total{job="shop",reason="export-failed"}', values: _x60 40x59}
+      - {series: 'cachemeter_fleet_missing_records_total{job="cachemeter-serve",service="shop"}', values: 0x60 40x59}
+    alert_rule_test:
+      - eval_time: 70m
+        alertname: CachemeterRecordsDropped
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shop, reason: export-failed}
+            exp_annotations:
+              summary: "shop dropped 40 records: export-failed."
+              description: The collector is too slow or refuses logs. cachemeter serve cannot diagnose those calls.
+      - eval_time: 70m
+        alertname: CachemeterRecordsMissing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shop}
+            exp_annotations:
+              summary: 40 records of shop did not reach cachemeter serve in time.
+              description: Its figures may lack those calls. Unless the workers dropped them, see the collector's log.
+      - {eval_time: 90m, alertname: CachemeterRecordsDropped}
+      - {eval_time: 90m, alertname: CachemeterRecordsMissing}

@@ -37,14 +37,14 @@ def filled(expression, seconds, step=60, **chosen):
 
 
 class View:
-    """The dashboards, with a time range and filters chosen."""
+    """The dashboards, with a time range and filters chosen, now or some seconds `ahead`."""
 
-    def __init__(self, url, seconds=3600, **chosen):
-        self._url, self._seconds, self._chosen = url, seconds, chosen
+    def __init__(self, url, seconds=3600, ahead=0, **chosen):
+        self._url, self._seconds, self._ahead, self._chosen = url, seconds, ahead, chosen
 
     def series(self, panel, target):
         """Pairs of labels and values. A chart's last step is the one that holds the present."""
-        now, step = time.time(), _STEPS[panel.get("interval", "1m")]
+        now, step = time.time() + self._ahead, _STEPS[panel.get("interval", "1m")]
         query = filled(target["expr"], self._seconds, step, **self._chosen)
         if target["instant"]:
             found = get_json(f"{self._url}/api/v1/query", query=query, time=now)["data"]["result"]

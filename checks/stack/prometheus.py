@@ -52,7 +52,7 @@ def _strings(attributes):
 def _accumulate(batch, totals):
     """In the place of the Collector's deltatocumulative processor, which drops a point that is out of order."""
     for metric in (metric for scope in batch.scope_metrics for metric in scope.metrics):
-        if metric.sum.aggregation_temporality == AGGREGATION_TEMPORALITY_CUMULATIVE:
+        if metric.HasField("gauge") or metric.sum.aggregation_temporality == AGGREGATION_TEMPORALITY_CUMULATIVE:
             continue
         metric.sum.aggregation_temporality = AGGREGATION_TEMPORALITY_CUMULATIVE
         for point in metric.sum.data_points:
@@ -71,13 +71,16 @@ def _write(batch, prometheus_url):
     shared["instance"] = resource.get("service.instance.id", "")
     job = "/".join(filter(None, (resource.get("service.namespace"), resource["service.name"])))
     for metric in (metric for scope in batch.scope_metrics for metric in scope.metrics):
-        assert metric.sum.aggregation_temporality == AGGREGATION_TEMPORALITY_CUMULATIVE
-        assert metric.sum.is_monotonic and metric.unit.startswith("{")
-        for point in metric.sum.data_points:
+        assert metric.unit.startswith("{")
+        name, points = _escaped(metric.name), metric.gauge.data_points
+        if not metric.HasField("gauge"):
+            assert metric.sum.aggregation_temporality == AGGREGATION_TEMPORALITY_CUMULATIVE and metric.sum.is_monotonic
+            name, points = f"{name}_total", metric.sum.data_points
+        for point in points:
             labels = shared | _strings(point.attributes)
             listed = ",".join(f"{_escaped(key)}={json.dumps(labels[key], ensure_ascii=False)}" for key in labels)
             value = getattr(point, point.WhichOneof("value"))
-            samples.append(f"{_escaped(metric.name)}_total{{{listed}}} {value} {point.time_unix_nano // 1_000_000}\n")
+            samples.append(f"{name}{{{listed}}} {value} {point.time_unix_nano // 1_000_000}\n")
     promtool("push", "metrics", f"--label=job={job}", f"{prometheus_url}/api/v1/write", stdin="".join(samples))
 
 
@@ -97,6 +100,9 @@ def otlp_receiver(prometheus_url):
                 _write(batch, prometheus_url)
             self.send_response(200)
             self.end_headers()
+
+        def log_message(self, *_):
+            """Stay silent."""
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

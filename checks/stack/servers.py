@@ -24,6 +24,14 @@ def free_address():
         return f"127.0.0.1:{listener.getsockname()[1]}"
 
 
+@contextmanager
+def unanswered_address():
+    """It is held, so that nothing else can start to listen there."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
 def environment(**variables):
     """Without the developer's own endpoints and keys."""
     theirs = ("OTEL_", "CACHEMETER_", "ANTHROPIC_", "OPENAI_")

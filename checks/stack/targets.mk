@@ -1,6 +1,7 @@
 STACK := $(CURDIR)/.cache/stack
 STACK_SERVERS := $(STACK)/prometheus/root/usr/bin/prometheus $(STACK)/conda/bin/jaeger-all-in-one
 STACK_PYTEST := $(STACK)/venv/bin/pytest -q
+WITH_A_COLLECTOR := checks/stack/test_collector.py checks/stack/test_fleet.py
 
 .PHONY: dashboards check-stack check-collector jaeger-screenshot
 
@@ -9,17 +10,17 @@ dashboards: $(VENV)/.dev
 
 # These three need Debian, micromamba and chromium.
 check-stack: $(STACK)/venv/.installed $(STACK_SERVERS)
-	$(STACK_PYTEST) checks/stack --ignore=checks/stack/test_collector.py
+	$(STACK_PYTEST) checks/stack $(addprefix --ignore=,$(WITH_A_COLLECTOR))
 
 check-collector: $(STACK)/venv/.installed $(STACK_SERVERS) $(STACK)/otelcol
-	$(STACK_PYTEST) checks/stack/test_collector.py
+	$(STACK_PYTEST) $(WITH_A_COLLECTOR)
 
 jaeger-screenshot: $(STACK)/venv/.installed $(STACK_SERVERS)
 	$(STACK)/venv/bin/python -m checks.stack.screenshot docs/images/jaeger-trace.png
 
 $(STACK)/venv/.installed: pyproject.toml
 	$(PYTHON) -m venv $(STACK)/venv
-	$(STACK)/venv/bin/pip install --quiet --editable '.[demo]' playwright pytest PyYAML \
+	$(STACK)/venv/bin/pip install --quiet --editable '.[demo,serve]' playwright pytest PyYAML \
 		opentelemetry-exporter-prometheus opentelemetry-exporter-zipkin-json
 	@touch $@
 

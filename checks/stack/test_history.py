@@ -1,4 +1,4 @@
-"""The panels' queries over days of made-up samples, in promtool. Samples are 10 minutes apart."""
+"""The panels' queries over days of made-up samples, in promtool. Samples are 10 minutes apart, unless said."""
 
 import pytest
 import yaml
@@ -12,13 +12,14 @@ PRICED = 'state="known",cost="known",input="reported"'
 
 @pytest.fixture
 def check(tmp_path):
-    def compare(series, title, *, at, seconds, expected, name=None):
+    def compare(series, title, *, at, seconds, expected, name=None, range_ends=None, interval="10m"):
         samples = [] if expected is None else [{"labels": "{}", "value": expected}]
         # promtool holds back samples from after eval_time, so look back from later.
         expression = filled(find(title, name)[1]["expr"], seconds)
+        expression = expression.replace("@ end()", f"@ {range_ends or at}")
         query = {"expr": f"sum(last_over_time(({expression})[1m:1m] @ {at}))", "eval_time": f"{at + DAY}s"}
         given = [{"series": f"cachemeter_{key}", "values": values} for key, values in series.items()]
-        test = {"interval": "10m", "input_series": given, "promql_expr_test": [query | {"exp_samples": samples}]}
+        test = {"interval": interval, "input_series": given, "promql_expr_test": [query | {"exp_samples": samples}]}
         (tmp_path / "test.yml").write_text(
             yaml.safe_dump({"evaluation_interval": "1h", "fuzzy_compare": True, "tests": [test]})
         )
@@ -87,3 +88,73 @@ def test_dollars_with_no_baseline_are_spent_and_stay_out_of_the_saving(check):
 def test_each_day_has_its_own_dollars_and_so_has_today(check, midnight, expected):
     series = {'lost_usd_total{site="a",cause="expired"}': "_ 1+1x299"}
     check(series, "Dollars lost each day", name="{{site}}: {{cause}}", at=midnight, seconds=DAY, expected=expected)
+
+
+def sources(workers, fleet, *, covered="1x120", job="shop", service="shop"):
+    """A sample a minute. A worker finds $1 lost in each call, and the fleet $2, so a total tells who counted."""
+    series = {f'fleet_covered{{service="{service}"}}': covered}
+    for prefix, labels, values, dollars in (
+        ("", f'job="{job}"', workers, 1),
+        ("fleet_", f'service="{service}"', fleet, 2),
+    ):
+        if values:
+            series[f"{prefix}calls_total{{{PRICED},{labels}}}"] = values
+            for cause in range(dollars):
+                series[f'{prefix}lost_usd_total{{{labels},cause="{cause}"}}'] = values
+    return series
+
+
+STEADY = "0+10x120"
+
+
+@pytest.mark.parametrize(
+    ("series", "lost"),
+    [
+        pytest.param(sources(STEADY, STEADY), 1200, id="both saw every call"),
+        pytest.param(sources(STEADY, None), 600, id="only workers"),
+        pytest.param(sources(None, STEADY), 1200, id="only the fleet"),
+        pytest.param(sources(None, STEADY, covered="0x120"), 1200, id="spans with no records and no metrics"),
+        pytest.param(sources(STEADY, "_x90 0+10x30"), 600, id="serve started within the range"),
+        pytest.param(sources(STEADY, "_x30 0+10x90"), 1200, id="serve started before the range"),
+        pytest.param(sources(STEADY, "0+10x90"), 600, id="serve stopped"),
+        pytest.param(sources(STEADY, "0+10x80 _x19 800+10x20"), 600, id="serve lost 20 minutes"),
+        pytest.param(sources(STEADY, "0+10x80 _x19 1000+10x20"), 1200, id="serve caught up"),
+        pytest.param(sources(STEADY, "0+9x120"), 600, id="a tenth of the workers send nothing to serve"),
+        pytest.param(sources(STEADY, STEADY, covered="1x90 0x30"), 600, id="a release sends spans and no records"),
+        pytest.param(sources("_x115 0+10x5", "_x116 0+10x4"), 80, id="the fleet is a minute behind a new service"),
+        pytest.param(sources("_x120 50", "_x120 10"), 50, id="a script that the fleet has not yet counted"),
+        pytest.param(sources(STEADY, STEADY, job="europe/shop"), 1200, id="a namespace"),
+        pytest.param(sources(STEADY, STEADY, job="@acme/shop", service="@acme/shop"), 1200, id="a slash in a name"),
+        pytest.param(
+            sources(STEADY, STEADY, job="unknown_service:python", service="unknown_service"), 1200, id="no name"
+        ),
+        pytest.param(sources(STEADY, STEADY, service="other"), 600, id="a service past the server's limit"),
+        pytest.param(sources(STEADY, STEADY) | sources(STEADY, None, job="b", service="b"), 1800, id="one of each"),
+    ],
+)
+def test_a_service_is_counted_by_one_source(check, series, lost):
+    check(series, "Lost to misses", at=2 * HOUR, seconds=HOUR, interval="1m", expected=lost)
+
+
+def test_workers_losses_do_not_show_through_where_the_fleet_found_none(check):
+    series = {key: values for key, values in sources(STEADY, STEADY).items() if "fleet_lost" not in key}
+    check(series, "Lost to misses", at=2 * HOUR, seconds=HOUR, interval="1m", expected=None)
+
+
+def test_every_step_of_a_chart_has_the_source_of_the_whole_range(check):
+    chart = {"title": "Dollars lost by site and cause", "name": "{{site}}: {{cause}}", "interval": "1m"}
+    stopped = sources(STEADY, "0+10x90")
+    check(stopped, **chart, at=80 * 60, seconds=HOUR, range_ends=2 * HOUR, expected=10)
+    check(stopped, **chart, at=80 * 60, seconds=HOUR, range_ends=90 * 60, expected=20)
+
+
+@pytest.mark.parametrize(("minute", "expected"), [(10, 5), (12, 7), (21, None), (40, None)])
+def test_a_forecast_is_the_latest_export_after_a_restart_and_goes_when_it_is_unknown(check, minute, expected):
+    series = {
+        'fleet_covered{service="shop",instance="1"}': "1x10",
+        'fleet_forecast_usd{service="shop",instance="1"}': "5x10",
+        'fleet_covered{service="shop",instance="2"}': "_x11 1x20",
+        'fleet_forecast_usd{service="shop",instance="2"}': "_x11 7x9",
+    }
+    column = {"title": "What a change would save", "name": "would have saved", "interval": "1m"}
+    check(series, **column, at=minute * 60, seconds=HOUR, expected=expected)

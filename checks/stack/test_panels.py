@@ -17,6 +17,7 @@ from checks.stack.worker import ODD_SITE
 from checks.stack.workers import assert_headlines_equal, reports_of, start, total
 from tests.support import ROOT
 
+OF_WORKERS = [each for each in TARGETS if each[0]["title"] != "What a change would save"]
 MIXED = ("healthy", "missing", "unpriced", "no_write_count", "no_cache_counts", "failing")
 
 
@@ -41,7 +42,7 @@ def test_a_script_that_exports_once(url, script):
         assert_headlines_equal(View(url, seconds, service="script"), [script])
 
 
-@pytest.mark.parametrize(("panel", "target"), TARGETS, ids=lambda each: each.get("title") or each["legendFormat"])
+@pytest.mark.parametrize(("panel", "target"), OF_WORKERS, ids=lambda each: each.get("title") or each["legendFormat"])
 def test_every_query_has_numbers_and_the_labels_of_its_legend(url, script, panel, target):
     # The script's call to a model with no price leaves its whole spend with no upper bound.
     bounded = {"provider": "anthropic"} if target["legendFormat"] == "spent, at most" else {}
@@ -55,9 +56,12 @@ def test_every_query_has_numbers_and_the_labels_of_its_legend(url, script, panel
 def test_every_filter_offers_values(url, script):
     variables = [each for board in DASHBOARDS.values() for each in board["templating"]["list"]]
     for variable in (each for each in variables if each["type"] == "query"):
-        series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-        found = get_json(f"{url}/api/v1/series", **{"match[]": filled(series, 3600)})["data"]
-        assert found and all(label in each for each in found)
+        query = re.fullmatch(r"query_result\((.*)\)", variable["query"])[1]
+        found = get_json(f"{url}/api/v1/query", query=filled(query, 3600))["data"]["result"]
+        assert found
+        for ((label, value),) in (each["metric"].items() for each in found):
+            as_grafana_lists_it = f'{{{label}="{value}"}} 1 1800000000000'
+            assert re.search(variable["regex"].strip("/"), as_grafana_lists_it)[1] == value
 
 
 def test_sites_and_misses_equal_the_report(url, script):
@@ -191,7 +195,7 @@ def test_two_scraped_workers(tmp_path):
 
 
 def test_the_demo_shows_its_regression(url, otlp):
-    command = [sys.executable, "dashboards/demo/traffic.py", "--healthy-seconds=3", "--broken-seconds=2", "--pause=.01"]
+    command = [sys.executable, "dashboards/demo/traffic.py", "--healthy-seconds=0", "--broken-seconds=0", "--pause=0"]
     variables = environment(OTEL_TRACES_EXPORTER="none", OTEL_EXPORTER_OTLP_ENDPOINT=otlp)
     subprocess.run(command, cwd=ROOT, env=variables, check=True)
     view = View(url, service="simulated-shop", site="support-agent")

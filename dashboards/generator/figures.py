@@ -7,19 +7,13 @@ from cachemeter.model.reasons import CALL_FAILED
 from cachemeter.otel import metrics
 from cachemeter.report.figures import REAL_SHARE
 from cachemeter.report.pace import DAILY_AFTER_SECONDS, FEWEST_CALLS
+from cachemeter.serve.metrics import MISSING_RECORDS
 
-LONGEST_SILENCE = "3d"
-"""A process that was not heard from for this long before a window is taken for a new one."""
+from . import sources
+from .sources import Window, labelled
 
+SERVE, WORKERS = "cachemeter serve", "each worker"
 _SUCCEEDED = f'reason!="{CALL_FAILED}"'
-
-
-def series_name(counter: str) -> str:
-    return f"{counter.replace('.', '_')}_total"
-
-
-def _offset(duration: str) -> str:
-    return f" offset {duration}" if duration else ""
 
 
 def _plus(one: str, other: str) -> str:
@@ -29,10 +23,7 @@ def _plus(one: str, other: str) -> str:
 
 def _read_as(**readings: str) -> str:
     """Each figure, with the label `reading`, which says how to take it."""
-    named = (
-        f'label_replace({figure}, "reading", "{reading.replace("_", " ")}", "", "")'
-        for reading, figure in readings.items()
-    )
+    named = (labelled(figure, "reading", reading.replace("_", " ")) for reading, figure in readings.items())
     return f"({' or '.join(named)})"
 
 
@@ -45,25 +36,18 @@ def _when(condition: str, then: str, otherwise: str) -> str:
 class Figures:
     """Over one window, for each group of the labels in `by`. Every figure is safe to use as an operand."""
 
-    window: str
+    window: Window
+    uses_fleet: str
+    """For each service, 1 to take the figures of `cachemeter serve`, and 0 to take its workers' own."""
     by: tuple[str, ...] = ()
     matchers: tuple[str, ...] = ()
-    start: str | None = None
-    end: str = ""
-    """Offsets back from the time of evaluation, which is "", for a window that does not end then."""
 
     def per(self, *labels: str) -> "Figures":
         return replace(self, by=(*self.by, *labels))
 
     def growth(self, counter: str, *matchers: str) -> str:
-        """`increase()` drops a series' first sample and extrapolates, so it is used only where a counter was reset."""
-        series = f"{series_name(counter)}{{{', '.join((*matchers, *self.matchers))}}}"
-        within = f"{series}[{self.window}]{_offset(self.end)}"
-        before = f"{series}[{LONGEST_SILENCE}]{_offset(self.window if self.start is None else self.start)}"
-        return (
-            f"sum by ({', '.join(self.by)}) (increase({within}) and resets({within}) > 0"
-            f" or last_over_time({within}) - last_over_time({before}) >= 0 or last_over_time({within}))"
-        )
+        of_each = sources.growth(self.window, counter, (*matchers, *self.matchers), self.uses_fleet)
+        return f"sum by ({', '.join(self.by)}) ({of_each})"
 
     def count(self, counter: str, *matchers: str) -> str:
         """A live process repeats its totals for ever, so a series that did not grow is no evidence of a zero."""
@@ -71,6 +55,18 @@ class Figures:
 
     def calls(self, *matchers: str) -> str:
         return self.count(metrics.CALLS, *matchers)
+
+    def calls_by_source(self) -> str:
+        """With the label `counted_by`."""
+        calls = self.per("fleet").calls()
+        for fleet, name in ("0", WORKERS), ("1", SERVE):
+            calls = f'label_replace({calls}, "counted_by", "{name}", "fleet", "{fleet}")'
+        return calls
+
+    def missing_records(self) -> str:
+        """Only `serve` can tell, so it is taken whichever source the other figures have."""
+        missing = self.window.growth(sources.fleet_selector(MISSING_RECORDS, self.matchers))
+        return f"(sum by ({', '.join(self.by)}) ({sources.as_job(missing)}) > 0)"
 
     def calls_or_zero(self, *matchers: str) -> str:
         """Every call is counted, so where there were calls, none of a kind is a true zero."""

@@ -10,10 +10,10 @@ _MARKER_KINDS = {
     "applied": 'Added to a request, which only caching="apply" does.',
     "dropped": "Planned, then left out. The markers span says why.",
 }
-_MODES = "Only the mode apply changes a request: observe is a dry run."
+_MODES = "Only the mode apply changes a request: observe is a dry run. These always come from the workers."
 _UNREAD = (
-    "Tokens written to the cache that expired with no read from the process that wrote them. "
-    "Another process may have read them. They are counted at the first call after they expire."
+    "Tokens written to the cache that expired with no read, counted at the next call. "
+    "Where each worker counts its own, another may have read them."
 )
 
 

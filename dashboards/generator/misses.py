@@ -8,6 +8,7 @@ from grafana_foundation_sdk.builders.table import Panel as Table
 from grafana_foundation_sdk.models.dashboard import VariableOption
 
 from cachemeter.otel import names
+from cachemeter.serve.metrics import DAILY_FORECAST, FORECAST
 
 from .panels import (
     COUNT,
@@ -30,6 +31,7 @@ from .panels import (
     rows,
     stacks,
 )
+from .sources import latest
 
 _PACE = "Lost per day is an estimate at the pace of the whole time range. Too few calls or minutes give none."
 _DIAGNOSED = (
@@ -94,6 +96,21 @@ def _sites_and_causes() -> Table:
     return linked(table, "cause", "Matching traces in Jaeger", _traces_url())
 
 
+def _forecasts() -> Table:
+    def column(name: str, gauge: str) -> Query:
+        known = latest(gauge, ('service=~"$service"', 'site=~"$site"'))
+        return Query(name, f"sum by (service, site, change) ({known})", DOLLARS)
+
+    return rows(
+        "What a change would save",
+        "Estimates by cachemeter serve, over all the calls that it holds, whatever the time range, provider and model. "
+        "A site's savings overlap, so do not add them up. One that is unknown has no row, and serve's page says why.",
+        ["service", "site", "change"],
+        column("would have saved", FORECAST),
+        column("per day", DAILY_FORECAST),
+    )
+
+
 def _losses_by_site() -> Table:
     site = RANGE.per("site")
     return rows(
@@ -146,11 +163,12 @@ def dashboard() -> Dashboard:
             empty=NONE_OR_UNMEASURED,
         ),
         _sites_and_causes(),
+        _forecasts(),
         _losses_by_site(),
         bars(
             "Undiagnosed calls by reason",
             "Measured calls whose loss is unknown. With past-not-seen or no-earlier-call, other workers may have made "
-            "the earlier calls: give them one folder with instrument(record=...), and run cachemeter report on it.",
+            "the earlier calls: set CACHEMETER_KEY in all of them, so that cachemeter serve gets their records.",
             "undiagnosed",
             Query("{{undiagnosed}}", RANGE.per("undiagnosed").undiagnosed_calls()),
             width=8,
@@ -166,7 +184,7 @@ def dashboard() -> Dashboard:
         ),
         stacks(
             "Dollars lost each day",
-            f"The last 14 days, whatever the time range. {UNPRICED}",
+            f"The last 14 days, whatever the time range. Who counts a service is chosen for each day. {UNPRICED}",
             Query("{{site}}: {{cause}}", DAY.per("site", "cause").lost(), DOLLARS),
             Query("unpriced calls", DAY.unpriced_calls()),
             width=12,

@@ -10,8 +10,10 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 from cachemeter.otel.metrics import CALLS
+from cachemeter.serve.metrics import FLEET_NAMES
 
-from .figures import Figures, series_name
+from .figures import SERVE, WORKERS, Figures
+from .sources import Window, as_job, fleet_selector, selector, uses_fleet
 
 RATE, DOLLARS, COUNT, TOKENS = "percentunit", "currencyUSD", "locale", "short"
 UNMEASURED = "unmeasured"
@@ -25,10 +27,12 @@ _FILTERS = {"service": "job", "provider": "provider", "model": "model", "site": 
 _MATCHERS = tuple(f'{label}=~"${variable}"' for variable, label in _FILTERS.items())
 _CHART_POINTS = 120
 
-RANGE = Figures("$__range", matchers=_MATCHERS)
-STEP = Figures("$__interval", matchers=_MATCHERS)
-# Looks forward from midnight, so that today has a bar too.
-DAY = Figures("1d", matchers=_MATCHERS, start="", end="-1d")
+_RANGE = Window("$__range")
+_DAY = Window("1d", start="", end="-1d")  # Looks forward from midnight, so that today has a bar too.
+
+RANGE = Figures(_RANGE, uses_fleet(_RANGE, _MATCHERS), matchers=_MATCHERS)
+STEP = Figures(Window("$__interval"), uses_fleet(Window("$__range", at=" @ end()"), _MATCHERS), matchers=_MATCHERS)
+DAY = Figures(_DAY, uses_fleet(_DAY, _MATCHERS), matchers=_MATCHERS)
 
 P = TypeVar("P", stat.Panel, bargauge.Panel, timeseries.Panel, table.Panel)
 
@@ -169,6 +173,26 @@ def linked(panel: table.Panel, label: str, title: str, url: str) -> table.Panel:
     return panel.override_by_name(label, _settings({"links": [{"title": title, "url": url, "targetBlank": True}]}))
 
 
+def _counted_by() -> stat.Panel:
+    about = (
+        f"Where each service's figures come from, and its calls. {SERVE} compares each call with every worker's, and "
+        f"is used when it saw this time range's calls. Otherwise {WORKERS} compares only its own, and finds less."
+    )
+    query = Query("{{job}}: {{counted_by}}", RANGE.per("job").calls_by_source())
+    return (
+        figure(query, about, width=24, empty=NO_CALLS)
+        .title("Counted by")
+        .text_mode(style.BigValueTextMode.VALUE_AND_NAME)
+        .height(3)
+    )
+
+
+def _values(label: str, matchers: tuple[str, ...]) -> str:
+    """`label_values` takes one selector, and a service that is not in Python has only the fleet's series."""
+    of_fleet = as_job(_RANGE.last(fleet_selector(FLEET_NAMES[CALLS], matchers)))
+    return f"query_result(group by ({label}) ({_RANGE.last(selector(CALLS, matchers))} or {of_fleet}))"
+
+
 def board(name: str, title: str, about: str, panels: Sequence[Any]) -> dashboard.Dashboard:
     others = dashboard.DashboardLink("cachemeter").type(model.DashboardLinkType.DASHBOARDS).tags([_TAG])
     others.build().placement = None  # type: ignore[assignment]  # the default hides them in a menu
@@ -188,7 +212,8 @@ def board(name: str, title: str, about: str, panels: Sequence[Any]) -> dashboard
             dashboard.QueryVariable(variable)
             .label(variable.capitalize())
             .datasource(_SOURCE)
-            .query(f"label_values({series_name(CALLS)}{{{', '.join(_MATCHERS[:position])}}}, {label})")
+            .query(_values(label, _MATCHERS[:position]))
+            .regex(f'/{label}="(.*)"}}/')
             .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
             .sort(model.VariableSort.ALPHABETICAL_ASC)
             .multi(True)
@@ -196,6 +221,6 @@ def board(name: str, title: str, about: str, panels: Sequence[Any]) -> dashboard
             .all_value(".*")
             .current(model.VariableOption(selected=True, text="All", value="$__all"))
         )
-    for number, panel in enumerate(panels, 1):
+    for number, panel in enumerate([_counted_by(), *panels], 1):
         built.with_panel(panel.id(number))
     return built

@@ -24,13 +24,31 @@ exporters:
       insecure: true
   otlp_http/prometheus:
     endpoint: http://prometheus:9090/api/v1/otlp
+  otlp_http/serve:
+    endpoint: http://serve:4318
+    # cachemeter serve waits only seconds for a call's record and for earlier calls, so these keep their order and pace.
+    retry_on_failure:
+      initial_interval: 1s
+      max_interval: 2s
+      max_elapsed_time: 0s
+    sending_queue:
+      num_consumers: 1
+      sizer: bytes
+      queue_size: 50_000_000
+      # Spans can carry whole prompts, and a request that is too large is refused for good.
+      batch: {flush_timeout: 200ms, min_size: 1_000_000, max_size: 16_000_000}
 
 service:
   pipelines:
     traces:
       receivers: [otlp]
       processors: [memory_limiter, batch]
-      exporters: [otlp_grpc/jaeger]
+      exporters: [otlp_grpc/jaeger, otlp_http/serve]
+    # Workers that have CACHEMETER_KEY send their records as log events.
+    logs:
+      receivers: [otlp]
+      processors: [memory_limiter, batch]
+      exporters: [otlp_http/serve]
     metrics:
       receivers: [otlp]
       processors: [memory_limiter, deltatocumulative, batch]

@@ -1,3 +1,5 @@
+import argparse
+import json
 import re
 import tomllib
 from pathlib import PurePosixPath
@@ -5,6 +7,7 @@ from pathlib import PurePosixPath
 import pytest
 import yaml
 
+from cachemeter.cli import serve
 from tests.support import ROOT
 
 COMPOSE = yaml.safe_load((ROOT / "docker-compose.yml").read_text())
@@ -63,6 +66,18 @@ def test_jaeger_listens_where_the_collector_sends_and_stores_in_its_volume():
     (backend,) = jaeger["extensions"]["jaeger_storage"]["backends"].values()
     for folder in backend["badger"]["directories"].values():
         assert PurePosixPath(folder).is_relative_to(dict(mounts("jaeger"))["jaeger"])
+
+
+def test_records_and_spans_reach_serve_which_stores_in_its_volume():
+    collector = settings("collector")[1]
+    for signal in "traces", "logs":
+        assert "otlp_http/serve" in collector["service"]["pipelines"][signal]["exporters"]
+    entry = json.loads((ROOT / SERVICES["serve"]["build"]["dockerfile"]).read_text().partition("ENTRYPOINT")[2])
+    parser = argparse.ArgumentParser()
+    serve.add_arguments(parser)
+    options = parser.parse_args(entry[2:])
+    assert collector["exporters"]["otlp_http/serve"]["endpoint"] == f"http://serve:{options.port}"
+    assert (options.host, options.record) == ("0.0.0.0", dict(mounts("serve"))["serve"])
 
 
 def test_the_demo_image_gets_every_package_of_the_wheel():

@@ -4,8 +4,9 @@ import re
 import pytest
 
 from cachemeter.otel import metrics
+from cachemeter.serve import metrics as fleet
 from dashboards.generator import OUTPUT, files
-from dashboards.generator.figures import series_name
+from dashboards.generator.sources import gauge_name, series_name
 
 DASHBOARDS = [json.loads(path.read_text()) for path in sorted(OUTPUT.glob("*.json"))]
 PANELS = [pytest.param(board, panel, id=panel["title"]) for board in DASHBOARDS for panel in board["panels"]]
@@ -21,9 +22,9 @@ def test_the_committed_files_are_not_stale():
     assert committed == files(), "run `make dashboards`"
 
 
-def test_every_counter_is_shown_and_no_other():
+def test_every_metric_is_shown_and_no_other():
     queried = set(re.findall(r"cachemeter_\w+", "".join(files().values())))
-    assert queried | {series_name(metrics.DROPPED_RECORDS)} == set(map(series_name, metrics.COUNTERS))
+    assert queried == {*map(series_name, metrics.COUNTERS | fleet.COUNTERS), *map(gauge_name, fleet.GAUGES)}
 
 
 @pytest.mark.parametrize(("board", "panel"), PANELS)
@@ -41,7 +42,7 @@ def test_a_panel_invents_no_zero_and_counts_what_its_dollars_leave_out(board, pa
     assert not any(re.search(r"vector\(0|\bor (on ?\(\) )?vector", target["expr"]) for target in panel["targets"])
     if units(panel) & {"percentunit", "currencyUSD"}:
         assert "unmeasured" in panel["fieldConfig"]["defaults"]["noValue"]
-    if "currencyUSD" in units(panel):
+    if "currencyUSD" in units(panel) and "_total" in panel["targets"][0]["expr"]:  # A forecast is whole, or unknown.
         row = [other for other in board["panels"] if other["gridPos"]["y"] == panel["gridPos"]["y"]]
         beside = row if panel["type"] == "stat" else [panel]
         assert any("unpriced" in target["legendFormat"].lower() for each in beside for target in each["targets"])
