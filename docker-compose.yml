@@ -84,6 +84,7 @@ services:
       OTEL_METRIC_EXPORT_INTERVAL: "10000"
       CACHEMETER_KEY: ${CACHEMETER_KEY:-only-for-simulated-traffic}
     stop_signal: SIGINT
+    stop_grace_period: 30s
     depends_on: [collector]
 
 volumes:
