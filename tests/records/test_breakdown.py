@@ -143,3 +143,31 @@ def test_past_the_limit_a_large_spender_is_kept_and_rows_add_up(tmp_path, monkey
     assert (first.name, last.name) == ("large", "(others)") and len(report.by.rows) <= 21
     assert first.is_partial == (first.calls < 10)
     assert_rows_add_up(report)
+
+
+@pytest.mark.parametrize(
+    ("zone", "first_call", "name"),
+    [
+        ("IST-5:30", 1_798_900_000, "IST"),
+        ("<-03>3", 1_798_900_000, "UTC-03:00"),
+        ("EST5EDT,M3.2.0,M11.1.0", 1_804_700_000, "EST/EDT"),
+        ("EST5EDT,M3.2.0,M11.1.0", 1_825_300_000, "EDT/EST"),
+    ],
+)
+def test_the_days_over_time_are_those_of_the_bill_by_day(tmp_path, clock, zone, first_call, name):
+    clock.now = first_call
+    with worker(tmp_path) as telemetry:
+        for _ in range(40):
+            claude(telemetry, claude_usage())
+            clock.now += 5 * 3600
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", zone)
+        time.tzset()
+        report = read_report(tmp_path, by="day")
+        text, page, began = str(report), report.to_html(), time.strftime("%F %H:%M", time.localtime(first_call))
+        starts = {time.strftime("%H:%M", time.localtime(period.start)) for period in report.periods}
+    time.tzset()
+    over_time = re.findall(r"^  (\S+) +(\d+) ", text.partition("Over time, per day")[2], re.MULTILINE)
+    assert over_time == [(row.name, str(row.calls)) for row in report.by.rows]
+    assert starts == {"00:00", "12:00"} and f"period    {began} to" in text
+    assert f"from ({name})" in text and f"Times are {name}." in page and not re.search(r"UTC(?!-)", text + page)

@@ -2,7 +2,6 @@
 
 import math
 import operator
-import time
 from array import array
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 from ..model.claim import Claim
 from ..model.result import Result
 from ..model.tags import CONVERSATION
-from . import bill, figures
+from . import bill, figures, local_time
 from .tally import Amounts, Group, Line
 
 SITE, MODEL, RELEASE, DAY = DIMENSIONS = "site", "model", "release", "day"
@@ -118,9 +117,8 @@ class Grouping:
                 self._tag_names.update(tags)
             return tags.get(self._tag) or (tags.get(CONVERSATION) if self._tag == "gen_ai.conversation.id" else None)
         if self._dimension == DAY:
-            local = time.localtime(result.time)
-            self._zones[local.tm_zone] = None
-            return time.strftime("%Y-%m-%d", local)
+            self._zones[local_time.zone(result.time)] = None
+            return f"{local_time.as_datetime(local_time.on_the_wall(result.time)):%Y-%m-%d}"
         return {SITE: request.site, MODEL: request.target.model, RELEASE: request.worker.release}[self._dimension]
 
     def _admit(self, name: str | None) -> None:
@@ -147,7 +145,7 @@ class Grouping:
             raise ValueError(self._no_such_tag(self._tag))
         if self._dimension == DAY:
             days = tuple(_row(day, self._sums[day]) for day in sorted(filter(None, self._sums)))
-            return Breakdown(DAY, " and ".join(self._zones) or None, days, None)
+            return Breakdown(DAY, "/".join(self._zones) or None, days, None)
         named = [(name or NO_VALUE, sums, name in self._missing_at_most) for name, sums in self._sums.items()]
         named.sort(key=operator.itemgetter(0))
         named.sort(key=lambda each: _weight(each[1]), reverse=True)

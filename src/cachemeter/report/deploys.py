@@ -48,7 +48,7 @@ def worst_release(report: Contents) -> str:
     if not (release and before and fall(release, before)):
         return ""
     return (
-        f"With release {release_name(report, release)}, first seen {words.minute(release.first_seen)} UTC, "
+        f"With release {release_name(report, release)}, first seen {words.minute_and_zone(release.first_seen)}, "
         f"the hit rate fell from {short(before.hit_rate, percent)} to {short(release.hit_rate, percent)}."
     )
 
@@ -63,5 +63,5 @@ def history(report: Contents, miss: MissSummary) -> list[str]:
     if release and first.start + first.seconds <= release.first_seen:
         found.append(f"first seen with release {release.release}")
     if last.start - miss.last_seen > _QUIET_SHARE * (report.window_seconds or 0):
-        found.append(f"not seen since {words.minute(miss.last_seen)} UTC")
+        found.append(f"not seen since {words.minute_and_zone(miss.last_seen)}")
     return found

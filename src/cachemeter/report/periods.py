@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ..model.claim import Claim, Known, Unknown
 from .figures import REAL_SHARE
+from .local_time import moment_of
 from .timeline import Buckets, Cell, Sums, plus
 
 _CALLS_IN_A_PERIOD = 10  # On average. With fewer, a chart shows single calls and not their trend.
@@ -107,7 +108,8 @@ def periods(buckets: Buckets) -> tuple[Period, ...]:
     for (number, _), cell in buckets.by_site.items():
         cells[number].append(cell)
     totals = {number: _total(cells[number]) for number in range(min(cells, default=0), max(cells, default=-1) + 1)}
-    return tuple(_period(buckets.start(number), buckets.width / 1000, sums) for number, sums in totals.items())
+    seconds = buckets.width / 1000
+    return tuple(_period(moment_of(buckets.start(number)), seconds, sums) for number, sums in totals.items())
 
 
 def _at_most(count: int, buckets: Buckets) -> Buckets:

@@ -107,7 +107,7 @@ def _over_time(report: Contents) -> Iterator[str]:
     if not shows_a_trend(periods) or periods[0].seconds < 1:
         return
     yield f"Over time, per {words.duration(periods[0].seconds).removeprefix('1 ')}"
-    rows = [("from (UTC)", "calls", "hit rate", "spent", "lost"), *map(words.period_cells, periods)]
+    rows = [(f"from ({words.zones(report)})", "calls", "hit rate", "spent", "lost"), *map(words.period_cells, periods)]
     header, *lines = table(rows)
     has_room = len(lines) == len(periods) and len(header) + 2 + _BAR_WIDTH <= WIDTH
     if has_room:
@@ -134,7 +134,7 @@ def _releases(report: Contents) -> Iterator[str]:
         )
         for each, _ in deploys.listed_releases(report, _LISTED)
     ]  # fmt: skip
-    yield from table([("release", "first seen (UTC)", "calls", "hit rate", "per call"), *rows])
+    yield from table([("release", f"first seen ({words.zones(report)})", "calls", "hit rate", "per call"), *rows])
     yield from wrap(deploys.worst_release(report), "  ")
 
 

@@ -8,6 +8,7 @@ from ..model import reasons
 from ..model.labels import MAX_SITES, OVERFLOW
 from ..model.measurement import KNOWN
 from ..model.result import Result
+from .local_time import on_the_wall
 
 MAX_BUCKETS = 75  # three days by the hour, and still a few pixels each on a phone
 MAX_RELEASE_CELLS = 20 * MAX_BUCKETS  # twenty services, all running throughout
@@ -55,6 +56,8 @@ def plus(one: Cell, other: Cell | None) -> Cell:
 
 
 class Buckets(NamedTuple):
+    """They go by the local clock, so that a day's bucket is that day of `--by day`. `first_seen` is in real time."""
+
     width: int
     """In milliseconds."""
     by_site: dict[tuple[int, str], Cell]
@@ -111,10 +114,10 @@ class Timeline:
     def add(self, result: Result, lost: float | None) -> None:
         """`lost` is `None` when the call's loss is not known."""
         time, request, buckets = result.time, result.request, self._buckets
-        number = buckets.number(time)
+        number = buckets.number(wall := on_the_wall(time))
         if not (self._first <= number <= self._last and buckets.by_site):
-            buckets = self._make_room(time)
-            number = buckets.number(time)
+            buckets = self._make_room(wall)
+            number = buckets.number(wall)
         site, worker, cell = request.site, request.worker, _cell(result, lost)
         if site not in self._sites:
             site = site if len(self._sites) < MAX_SITES else OVERFLOW

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from ..model import reasons
 from ..model.causes import COLD_START
 from ..model.claim import Claim, Known, Unknown
-from . import culprits
+from . import culprits, local_time
 from .breakdown import LISTED, Breakdown, Row
 from .contents import Contents
 from .faults import MissSummary
@@ -89,7 +89,12 @@ def period(report: Contents) -> str:
     last = max(row.time for row in report.rows)
     start, end = minute(last - report.window_seconds), minute(last)
     until = "" if start == end else f" to {end.removeprefix(start[:11])}"
-    return f"{start}{until} UTC" + (f" ({duration(report.window_seconds)})" if report.window_seconds >= 1 else "")
+    length = f" ({duration(report.window_seconds)})" if report.window_seconds >= 1 else ""
+    return f"{start}{until} {zones(report)}{length}"
+
+
+def zones(report: Contents) -> str:
+    return local_time.zones(each.start for each in report.periods if each.calls)
 
 
 def headline(report: Summary) -> str:
@@ -281,7 +286,7 @@ def row_cells(row: Row) -> tuple[str, ...]:
 
 
 def period_cells(period: Period) -> tuple[str, ...]:
-    start = utc(period.start).isoformat(" ", "milliseconds")
+    start = _local(period.start).isoformat(" ", "milliseconds")
     precision = next((length for seconds, length in ((86_400, 10), (60, 16), (1, 19)) if period.seconds >= seconds), 22)
     return start[:precision], f"{period.calls:,}", hit_rate(period), spent(period), lost_cell(period)
 
@@ -317,20 +322,24 @@ def called(miss: MissSummary) -> str:
     if miss.compared_with:
         _, time, site = miss.compared_with
         whose = "the call" if site == miss.site else f"{site}'s call"
-        parts.append(f"compared with {whose} of {moment(time)} UTC")
+        parts.append(f"compared with {whose} of {moment(time)} {local_time.zone(time)}")
     return ", ".join(parts)
 
 
-def utc(time: float) -> datetime:
-    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=time)  # On Windows, `fromtimestamp` has a short reach.
+def _local(time: float) -> datetime:
+    return local_time.as_datetime(local_time.on_the_wall(time))
 
 
 def moment(time: float) -> str:
-    return f"{utc(time):%Y-%m-%d %H:%M:%S}"
+    return f"{_local(time):%Y-%m-%d %H:%M:%S}"
 
 
 def minute(time: float) -> str:
-    return f"{utc(time):%Y-%m-%d %H:%M}"
+    return f"{_local(time):%Y-%m-%d %H:%M}"
+
+
+def minute_and_zone(time: float) -> str:
+    return f"{minute(time)} {local_time.zone(time)}"
 
 
 def _harmless(report: Summary) -> list[str]:

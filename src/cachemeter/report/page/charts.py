@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from .. import deploys, words
+from .. import deploys
 from ..breakdown import Row
 from ..contents import Contents
 from ..figures import rank
+from ..local_time import as_datetime, on_the_wall
 from ..periods import Period
 from ..pictures import HEAD_PARTS, Call, Prompt
 from ..timeline import DAY, FIRST_MONDAY
@@ -143,7 +144,7 @@ def _line(columns: list[Column]) -> str:
 
 
 def _tick_label(time: float, step: float) -> str:
-    moment = words.utc(time)
+    moment = as_datetime(time)
     if step < 1:
         return f"{moment:%H:%M:%S.%f}"[:-4]
     if step > _TICK_SECONDS[-1]:
@@ -164,7 +165,8 @@ def _flags(report: Contents, start: float, seconds: float) -> list[Flag]:
     """A release that was running from the start is named, and not marked. Among many, only bad ones are named."""
     is_crowded, flags, room_ends = len(report.releases) > _FEW_RELEASES, [], 100.0
     for release, before in reversed(deploys.listed_releases(report, _MOST_FLAGS)):
-        place, is_bad = percent_of(release.first_seen - start, seconds), bool(deploys.fall(release, before))
+        place = percent_of(on_the_wall(release.first_seen) - start, seconds)
+        is_bad = bool(deploys.fall(release, before))
         room = round(room_ends - place, 2) if is_bad or not is_crowded else 0
         room_ends = place if room else room_ends
         is_deploy = before is not None or release.first_seen >= report.periods[1].start
@@ -177,7 +179,7 @@ def _flags(report: Contents, start: float, seconds: float) -> list[Flag]:
 def time_chart(report: Contents) -> TimeChart:
     """It takes two periods or more."""
     periods = report.periods
-    start, seconds, width = periods[0].start, periods[0].seconds * len(periods), 100 / len(periods)
+    start, seconds, width = on_the_wall(periods[0].start), periods[0].seconds * len(periods), 100 / len(periods)
     top = round_top(max(sum(amount for _, amount in _spend(period) if amount > 0) for period in periods))
     bar = min(0.8 * width, 100 / _FEWEST_SLOTS)
     columns = []
