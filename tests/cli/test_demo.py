@@ -47,7 +47,13 @@ def test_it_tells_both_stories_whatever_the_users_settings(demo, tmp_path):
     foreseen = float(re.search(r"forecast was\s\$([\d.]+\d)", done.out)[1])
     assert before - foreseen == pytest.approx(after, rel=0.03)
     report = json.loads((tmp_path / "r.json").read_text())
-    assert {row["change"] for row in report["forecasts"]} == {"apply", "apply-long", "keep-alive", "fix-misses"}
+    assert {row["change"] for row in report["forecasts"]} == {
+        "apply",
+        "apply-long",
+        "long-lifetime",
+        "keep-alive",
+        "fix-misses",
+    }
     assert report["unmeasured_calls"] == 1
     assert {(miss["site"], miss["cause"]) for miss in report["misses"] if miss["lost_usd"].get("value")} == {
         ("support-chat", "system-changed"),

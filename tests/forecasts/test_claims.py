@@ -28,7 +28,9 @@ def answered(client, turns=1):
 
 def test_the_rows_in_json(runs):
     rows = json.loads(runs.report(chat()).to_json())["forecasts"]
-    assert {(each["site"], each["change"]) for each in rows} == {("site", each) for each in (*REPLAYED, "fix-misses")}
+    assert {(each["site"], each["change"]) for each in rows} == {
+        ("site", each) for each in (*REPLAYED, "long-lifetime", "fix-misses")
+    }
     savings = [each["saved_usd"].get("value") for each in rows]
     assert savings[:3] == sorted(savings[:3], reverse=True) and rows[3]["saved_usd"]["state"] == "not-applicable"
 
@@ -176,3 +178,11 @@ def test_a_log_with_no_end_times_may_hide_a_fan_out(tmp_path, seconds_apart, sta
     entries = map(logs.plain_entry, logs.sent(map(request, range(10)), gap=seconds_apart))
     report = cachemeter.read_report(logs.save(tmp_path / "calls.jsonl", entries))
     assert isinstance(row(report, "apply", report.sites[0].site).saved_usd, state)
+
+
+def test_no_miss_among_the_calls_that_could_be_checked_is_not_shown_as_no_saving(runs):
+    report = runs.report(chat(**MARKED))
+    assert report.sites[0].diagnosed_calls < report.total_calls and row(report, "fix-misses").saved_is_lower_bound
+    (line,) = (line for line in str(report).partition("fix-misses\n")[2].splitlines() if line.startswith("  site"))
+    assert line.endswith("none found")
+    assert "none found" in report.to_html().partition("Fix every miss")[2].partition("</li>")[0]

@@ -4,13 +4,14 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from .claim import Claim
 
-Change: TypeAlias = Literal["apply", "apply-long", "keep-alive", "fix-misses"]
+Change: TypeAlias = Literal["apply", "apply-long", "long-lifetime", "keep-alive", "fix-misses"]
 
 APPLY: Change = "apply"
 APPLY_LONG: Change = "apply-long"
+LONG_LIFETIME: Change = "long-lifetime"
 KEEP_ALIVE: Change = "keep-alive"
 FIX_MISSES: Change = "fix-misses"
-CHANGES: tuple[Change, ...] = (APPLY, APPLY_LONG, KEEP_ALIVE, FIX_MISSES)
+CHANGES: tuple[Change, ...] = (APPLY, APPLY_LONG, LONG_LIFETIME, KEEP_ALIVE, FIX_MISSES)
 
 
 class Forecast(NamedTuple):
@@ -31,3 +32,5 @@ class Forecast(NamedTuple):
     """The stretch of time that it rests on."""
     pings: int | None = None
     """For `keep-alive`: the most pings to send after a call, chosen to save most."""
+    saved_is_lower_bound: bool = False
+    """For `fix-misses`: some calls could not be checked for misses, so a saving of 0 means only that none was found."""

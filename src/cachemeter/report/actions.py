@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..model import causes
 from ..model.claim import Claim, Known
-from ..model.forecast import APPLY, APPLY_LONG, KEEP_ALIVE, Forecast
+from ..model.forecast import APPLY, APPLY_LONG, KEEP_ALIVE, LONG_LIFETIME, Forecast
 from .faults import MissSummary
 from .figures import rank
 from .pace import Window
@@ -36,6 +36,10 @@ _SETTINGS: dict[str, _Setting] = {
     APPLY_LONG: _Setting(
         'Set caching="apply" and long_lifetime=True, so that the provider keeps what is cached for longer.',
         (*_MARKING, causes.USE_THE_LONG_LIFETIME, causes.CALL_MORE_OFTEN),
+    ),
+    LONG_LIFETIME: _Setting(
+        'Ask for the long lifetime in all your own markers. On Claude that is an hour: add "ttl": "1h" to each.',
+        (causes.USE_THE_LONG_LIFETIME, causes.CALL_MORE_OFTEN),
     ),
     KEEP_ALIVE: _Setting(
         "In a pause, resend the last prompt just before it expires, asking for almost no output. "
@@ -93,7 +97,7 @@ def _mended(setting: Forecast, misses: dict[int, MissSummary]) -> tuple[int, ...
     if setting.change == KEEP_ALIVE and lost([causes.USE_THE_LONG_LIFETIME]) >= NEARLY_AS_MUCH * saved:
         return None  # A longer lifetime is far less work than pings.
     if saved < NEARLY_AS_MUCH * lost(stands_in_for):
-        return ()
+        return None if setting.change == LONG_LIFETIME else ()  # The misses' own fix would say the same again.
     return tuple(index for index, miss in misses.items() if miss.fix in stands_in_for)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from ..model import causes
 from ..model.claim import Known
-from ..model.forecast import APPLY, APPLY_LONG, CHANGES, FIX_MISSES, KEEP_ALIVE, Forecast
+from ..model.forecast import APPLY, APPLY_LONG, CHANGES, FIX_MISSES, KEEP_ALIVE, LONG_LIFETIME, Forecast
 from . import deploys, words
 from .actions import Action, Saving
 from .contents import Contents
@@ -37,6 +37,7 @@ PROBLEMS = {
     causes.UNEXPLAINED: "The cache missed for no visible reason",
     APPLY: "More of each prompt could be cached",
     APPLY_LONG: "A longer cache lifetime would pay",
+    LONG_LIFETIME: "Your markers' lifetime is shorter than the pauses",
     KEEP_ALIVE: "Keeping the cache alive would pay",
 }
 # One cause can have several fixes, and each action needs a heading of its own.
@@ -52,7 +53,8 @@ _PROBLEMS_BY_FIX = {
 }
 CHANGE_NAMES = {
     APPLY: "Let cachemeter mark what to cache",
-    APPLY_LONG: "The same, with the long lifetime",
+    APPLY_LONG: "Let cachemeter mark, and use the long lifetime",
+    LONG_LIFETIME: "Give your own markers the long lifetime (an hour on Claude)",
     KEEP_ALIVE: "Keep the cache alive with pings",
     FIX_MISSES: "Fix every miss",
 }
@@ -177,8 +179,10 @@ def effect(forecast: Forecast) -> str:
     if not isinstance(saving := forecast.saved_usd, Known):
         return short(saving)
     if dollars(saving.value) == dollars(0):
-        return "no change"
-    return f"saves {dollars(saving.value)}" if saving.value > 0 else f"costs {dollars(-saving.value)} more"
+        return words.NONE_FOUND if forecast.saved_is_lower_bound else "no change"
+    if saving.value < 0:
+        return f"costs {dollars(-saving.value)} more"
+    return f"saves {words.at_least(saving, forecast.saved_is_lower_bound)}"
 
 
 def monthly_effect(forecast: Forecast) -> str:

@@ -161,8 +161,20 @@ def _sites(report: Contents) -> Iterator[str]:
 
 
 def _forecast_cell(forecast: Forecast) -> str:
-    saved = short(forecast.saved_usd, dollars)
-    return f"({counted(forecast.pings, 'ping')}) {saved}" if forecast.pings and rank(forecast.saved_usd) > 0 else saved
+    is_none_so_far = words.is_none_so_far(forecast.saved_usd, forecast.saved_is_lower_bound)
+    return words.NONE_FOUND if is_none_so_far else short(forecast.saved_usd, dollars)
+
+
+def _key_to_changes(forecasts: Sequence[Forecast]) -> Iterator[str]:
+    """Only for those that have a figure."""
+    for change, name in advice.CHANGE_NAMES.items():
+        if known := [each for each in forecasts if each.change == change and each.saved_usd.is_known]:
+            notes = [
+                f"{each.site}: {advice.pings(each.pings)}" for each in known if each.pings and rank(each.saved_usd) > 0
+            ]
+            if any(each.saved_is_lower_bound for each in known):
+                notes.append("of the calls that could be checked")
+            yield from wrap(f"{name} ({'; '.join(notes)})" if notes else name, f"  {change + ':':<15}")
 
 
 def _forecasts(report: Contents) -> Iterator[str]:
@@ -178,6 +190,8 @@ def _forecasts(report: Contents) -> Iterator[str]:
     if any(each.saved_usd.is_known for own in shown for each in own):
         yield from table([("site", *CHANGES), *rows])
         yield from _more(list(by_site), _LISTED, "site")
+        yield ""
+        yield from _key_to_changes([each for own in shown for each in own])
     why = Counter(each.saved_usd.reason for own in shown for each in own if isinstance(each.saved_usd, Unknown))
     for reason, _ in why.most_common(_REASONS_SHOWN):
         yield from wrap(reason, "  unknown: ")

@@ -21,6 +21,7 @@ Calls = Summary | SiteSummary | Period | Row
 """The figures of some set of calls."""
 
 NO_CALLS = "no LLM calls were seen, so the hit rate is unknown"
+NONE_FOUND = "none found"
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1), ("millisecond", 0.001))
 _EVERY_CALL = re.compile(r"(\S+) of \1 calls")
 _HARMLESS_SHOWN = 3
@@ -167,8 +168,11 @@ def lost_per_day(figures: Summary | MissSummary) -> str:
 
 def lost_cell(figures: Calls) -> str:
     """For a table, where "at least $0" would puzzle."""
-    is_none_so_far = figures.lost_is_lower_bound and short(figures.lost_usd, dollars) == dollars(0)
-    return "none found" if is_none_so_far else lost(figures)
+    return NONE_FOUND if is_none_so_far(figures.lost_usd, figures.lost_is_lower_bound) else lost(figures)
+
+
+def is_none_so_far(claim: Claim[float], is_lower_bound: bool) -> bool:
+    return is_lower_bound and short(claim, dollars) == dollars(0)
 
 
 def total(figures: Summary | SiteSummary | Row) -> str:

@@ -16,8 +16,10 @@ Parts
 `recorded`    The replay as recorded. It gives the `Replayed` call that all scenarios share.
 `sizes`       The tokens of each prefix, from the counts of all the calls that had it.
 `differences` The same for a prefix at which no count ends.
+`scenario`    What the next two share.
+`long_lifetime` The scenario in which the application's own markers ask for it.
 `planned`     The scenarios `apply` and `apply-long`, in which each worker has an engine of its own.
-`stretches`   Which calls those two plan, when there are too many to plan all.
+`stretches`   Which calls `planned` plans, when there are too many to plan all.
 `keep_alive`  That scenario, for every number of pings at once.
 `tally`       What one change rests on at one site, and whether that is enough for a figure.
 """

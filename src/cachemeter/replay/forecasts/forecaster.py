@@ -7,32 +7,36 @@ from typing import NamedTuple
 from ...engine.core import Flight
 from ...guard import report_fault
 from ...model.claim import Claim, Known, Unknown
-from ...model.forecast import APPLY, APPLY_LONG, FIX_MISSES, KEEP_ALIVE, Change, Forecast
+from ...model.forecast import APPLY, APPLY_LONG, FIX_MISSES, KEEP_ALIVE, LONG_LIFETIME, Change, Forecast
 from ...model.record import Record
 from ...report.pace import Window
 from ...report.summary import SiteSummary, Summary
 from ...report.tally import MAX_GROUPS
 from ..lessons import Tutor
 from . import keep_alive
-from .planned import Planned, Sent
+from .long_lifetime import LongLifetime
+from .planned import Planned
 from .recorded import AsRecorded, Replayed, was_served, why_not_replayed
+from .scenario import Scenario, Sent
 from .stretches import Saving, Stretches
 from .tally import Tally
 
 _PLANNED = (APPLY, APPLY_LONG)
+_REPLAYED = (*_PLANNED, LONG_LIFETIME, KEEP_ALIVE)
 
 
 class _Site:
     def __init__(self) -> None:
-        self.tallies = {change: Tally() for change in (*_PLANNED, KEEP_ALIVE)}
+        self.tallies = {change: Tally() for change in _REPLAYED}
         self.savings = {change: Saving(long_lifetime=change == APPLY_LONG) for change in _PLANNED}
+        self.saved_by_the_long_lifetime = 0.0
         self.with_pings = keep_alive.Savings()
         self.stretches = Stretches()
 
 
 class _InFlight(NamedTuple):
     call: Replayed
-    scenarios: list[tuple[Planned, Sent]]
+    scenarios: list[tuple[Scenario, Sent]]
 
 
 class Forecaster:
@@ -42,7 +46,7 @@ class Forecaster:
         """Each change is made at `since`. Earlier calls only fill the caches."""
         self._since = since
         self._recorded, self._keep_alive = AsRecorded(), keep_alive.KeepAlive()
-        self._tutor = Tutor()
+        self._tutor, self._long_lifetime = Tutor(), LongLifetime()
         self._planned = {change: Planned(self._tutor, long_lifetime=change == APPLY_LONG) for change in _PLANNED}
         self._sites: dict[str, _Site] = {}
         self._in_flight: dict[int, _InFlight] = {}
@@ -66,6 +70,7 @@ class Forecaster:
             Forecast(
                 site.site, change, saved, site.spent_usd, window.per_day(saved), window.per_month(saved),
                 calls if saved.is_known else 0, window.seconds, pings if saved.is_known else None,
+                change == FIX_MISSES and site.lost_is_lower_bound,
             )
             for site in summary.sites
             for change, saved, calls, pings in self._savings(site)
@@ -78,12 +83,14 @@ class Forecaster:
         site = self._sites.get(summary.site)
         if site is None or self._has_failed:
             why = "cachemeter failed in the replay; its log has the fault" if self._has_failed else "too many sites"
-            yield from ((change, Unknown(why), 0, None) for change in (*_PLANNED, KEEP_ALIVE))
+            yield from ((change, Unknown(why), 0, None) for change in _REPLAYED)
         else:
             for change, saving in site.savings.items():
                 tally = site.tallies[change]
                 saved = tally.claim(saving.dollars, summary.calls, saving.scaled_calls, saving.in_doubt)
                 yield change, saved, tally.calls - saving.scaled_calls, None
+            tally = site.tallies[LONG_LIFETIME]
+            yield LONG_LIFETIME, tally.claim(site.saved_by_the_long_lifetime, summary.calls), tally.calls, None
             tally, (pings, dollars) = site.tallies[KEEP_ALIVE], site.with_pings.best()
             yield KEEP_ALIVE, tally.claim(dollars, summary.calls), tally.calls, pings
         yield FIX_MISSES, summary.lost_usd, summary.diagnosed_calls, None
@@ -108,6 +115,7 @@ class Forecaster:
         if site:
             for change, scenario in self._planned.items():
                 site.tallies[change].count(record, call, scenario.obstacle(record), unreplayed)
+            site.tallies[LONG_LIFETIME].count(record, call, self._long_lifetime.obstacle(record), unreplayed)
             site.tallies[KEEP_ALIVE].count(record, call, keep_alive.obstacle(record), unreplayed)
 
     def _site_of(self, record: Record) -> _Site | None:
@@ -118,9 +126,11 @@ class Forecaster:
             self._sites[name] = _Site()
         return self._sites.get(name)
 
-    def _send_in_scenarios(self, call: Replayed, site: _Site | None) -> list[tuple[Planned, Sent]]:
+    def _send_in_scenarios(self, call: Replayed, site: _Site | None) -> list[tuple[Scenario, Sent]]:
         if site is None:
-            return [(scenario, scenario.send_unchanged(call)) for scenario in self._planned.values()]
+            return [
+                (scenario, scenario.send_unchanged(call)) for scenario in (*self._planned.values(), self._long_lifetime)
+            ]
         self._calls_replayed += 1
         site.stretches.note_call(call.visit, self._calls_replayed)
         if was_served(call.record.outcome):
@@ -129,7 +139,16 @@ class Forecaster:
             (scenario, _send_in(scenario, call, site.savings[change], site.stretches))
             for change, scenario in self._planned.items()
         )
-        return [(scenario, sent) for scenario, sent in each_sent if sent]
+        planned = [(scenario, sent) for scenario, sent in each_sent if sent]
+        return [*planned, (self._long_lifetime, self._send_with_the_long_lifetime(call, site))]
+
+    def _send_with_the_long_lifetime(self, call: Replayed, site: _Site) -> Sent:
+        if self._long_lifetime.obstacle(call.record) is not None:
+            return self._long_lifetime.send_unchanged(call)
+        sent = self._long_lifetime.send_changed(call)
+        if call.cost is not None and sent.cost is not None:
+            site.saved_by_the_long_lifetime += call.cost - sent.cost
+        return sent
 
     def _start(self, record: Record) -> None:
         self._tutor.answered(record)

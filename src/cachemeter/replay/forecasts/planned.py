@@ -2,16 +2,13 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from ...bounded import BoundedDict
-from ...catalog.meter import input_cost
 from ...engine.cache import markers_seen
-from ...engine.core import Engine, Flight
+from ...engine.core import Engine
 from ...engine.fitting import as_sent, fit
 from ...engine.placement.payoff import multipliers
 from ...engine.placement.planner import Wishes
-from ...engine.prediction import ProviderCache, Served
 from ...model import reasons
 from ...model.claim import NotApplicable, Unknown
 from ...model.markers import Declared
@@ -19,7 +16,8 @@ from ...model.measurement import KNOWN, Measurement, Rates
 from ...model.record import Outcome, Record, Worker
 from ...model.usage import Usage
 from ..lessons import Tutor
-from .recorded import MOST_ENTRIES, Replayed, cost_of, has_counts, was_served
+from .recorded import Replayed, has_counts
+from .scenario import NO_LONG_LIFETIME, Scenario, Sent, lacks_a_rate
 from .tally import Obstacle
 
 MOST_WORKER_BYTES = 96 * 1024 * 1024  # for each scenario, so that a report stays under 1 GB
@@ -61,46 +59,27 @@ class _Workers:
         return engine
 
 
-class Sent(NamedTuple):
-    """A call in one scenario."""
-
-    served: Served
-    cost: float | None
-    planned_by: tuple[Engine, Flight] | None = None
-
-
-class Planned:
+class Planned(Scenario):
     def __init__(self, tutor: Tutor, *, long_lifetime: bool) -> None:
-        self._long_lifetime = long_lifetime
-        self._every_class = Usage(
-            input=3, read=1, write=2, write_short=2 - long_lifetime, write_long=int(long_lifetime)
-        )
-        """A token of each class that the change can bring, to tell whether all have a price."""
-        self.provider, self._workers = ProviderCache(MOST_ENTRIES), _Workers(tutor)
+        super().__init__()
+        self._long_lifetime, self._workers = long_lifetime, _Workers(tutor)
         self._rates: BoundedDict[str, Rates] = BoundedDict(_MOST_MODELS)
 
     def obstacle(self, record: Record) -> Obstacle | None:
-        request, rates = record.request, record.outcome.measured.rates
-        capability = request.target.capability
+        request, capability = record.request, record.request.target.capability
         if capability.mode != "breakpoints" or not capability.fields:
             return NotApplicable("cachemeter places no markers for this model on this host")
         if self._long_lifetime and not capability.long_lifetime_seconds:
-            return NotApplicable("this model has no long lifetime on this host")
+            return NO_LONG_LIFETIME
         if not self._long_lifetime and request.gate and request.gate.mode == "apply":
             return NotApplicable('the site already has caching="apply"')
         if capability.automatic_when_unmarked:
             return Unknown("A marker turns off this host's free cache, and no record shows how the other would do.")
-        if rates and isinstance(input_cost(self._every_class, rates, request.target, None), str):
-            return Unknown(reasons.explain(reasons.NO_RATE))
+        if (unpriced := lacks_a_rate(record, long_lifetime=self._long_lifetime)) is not None:
+            return unpriced
         if request.declared and request.declared.needs_text:
             return Unknown("Their markers need the prompt's text, to split it or for the application's own strategy.")
         return None
-
-    def send_unchanged(self, call: Replayed) -> Sent:
-        if not was_served(call.record.outcome):
-            return Sent(call.served, None)
-        served = self.provider.serve(call.visit, call.ruler, call.limits)
-        return Sent(served, cost_of(call.record, served.usage))
 
     def send_planned(self, call: Replayed) -> Sent:
         request, now, shape = call.record.request, call.record.sent.time, call.visit.prompt.shape
