@@ -126,3 +126,10 @@ def test_a_monthly_saving_needs_a_long_window(telemetry, clock, pause, is_known)
     assert monthly.is_known == is_known
     assert not is_known or monthly.value == pytest.approx(report.lost_usd.value * 30 * 86_400 / report.window_seconds)
     assert all(("a month" in text) == is_known for text in texts(report))
+
+
+@pytest.mark.parametrize(("share", "is_offered"), [(0, False), (0.3, False), (None, True)])
+def test_apply_is_not_offered_against_its_own_forecast(unmarked, share, is_offered):
+    report = with_forecasts(unmarked, "agent", apply=share)
+    assert ("apply" in report.actions[0].fix) is is_offered
+    assert not any('"apply" would have saved' in text for text in texts(report))

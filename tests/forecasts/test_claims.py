@@ -186,3 +186,10 @@ def test_no_miss_among_the_calls_that_could_be_checked_is_not_shown_as_no_saving
     (line,) = (line for line in str(report).partition("fix-misses\n")[2].splitlines() if line.startswith("  site"))
     assert line.endswith("none found")
     assert "none found" in report.to_html().partition("Fix every miss")[2].partition("</li>")[0]
+
+
+def test_a_caller_that_marks_too_little_is_told_to_mark_the_rest_itself(runs):
+    report = runs.report(chat(2, system=MARKED["system"]))
+    (action,) = report.actions
+    assert row(report, "apply").saved_usd.value == pytest.approx(0)
+    assert action.kind == "not-marked" and "apply" not in f"{action.fix} {report.misses[0]}"

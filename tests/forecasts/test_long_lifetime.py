@@ -4,8 +4,8 @@ import pytest
 
 from cachemeter import NotApplicable
 from tests.agent import SYSTEM
-from tests.forecasts.support import MARKED, bill_with, chat, row
-from tests.support import text_block
+from tests.forecasts.support import MARKED, ask, bill_with, chat, row
+from tests.support import MARK, prose, text_block
 
 HOUR = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
 MARKED_LONG = {"system": [text_block(SYSTEM, **HOUR)], **HOUR}
@@ -32,3 +32,16 @@ def test_the_owner_is_told_once_and_in_words(runs):
 @pytest.mark.parametrize("markers", [{}, MARKED_LONG])
 def test_with_no_short_marker_there_is_nothing_to_change(runs, markers):
     assert isinstance(row(runs.report(chat(3, **markers)), "long-lifetime").saved_usd, NotApplicable)
+
+
+def test_a_lifetime_that_pays_only_after_another_fix_says_so(runs):
+    def traffic(agent, clock):
+        for number in range(8):
+            system = [text_block(SYSTEM, **MARK), text_block(f"Call {number}. {prose('rules', 40_000)}", **MARK)]
+            ask(agent, system=system)
+            clock.now += 700
+
+    report = runs.report(traffic)
+    assert row(report, "long-lifetime").saved_usd.value < 0
+    (expired,) = (miss for miss in report.misses if miss.cause == "expired")
+    assert expired.detail == "the long lifetime would pay with the other misses fixed"

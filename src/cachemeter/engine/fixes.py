@@ -4,7 +4,7 @@ from ..model import causes
 from . import tuning
 from .shortfall import Evidence, Shortfall, writes_that_markers_add
 
-_MARK_OR_APPLY, _BRIDGE_OR_APPLY = causes.FIXES[causes.NOT_MARKED], causes.FIXES[causes.LOOKBACK_EXCEEDED]
+_MARK_OR_APPLY = causes.FIXES[causes.NOT_MARKED]
 _WAIT_OR_HOLD = causes.FIXES[causes.CONCURRENT_WRITE]
 _MARKING = _MARK_OR_APPLY, causes.MARK_EARLIER, causes.SPLIT_AND_MARK
 
@@ -30,10 +30,15 @@ def _with_a_wait_that_works(call: Evidence, shortfall: Shortfall) -> Shortfall:
 def _with_markers_that_work(call: Evidence, shortfall: Shortfall) -> Shortfall:
     if call.uses_a_free_cache:
         return _with_markers_for_a_sure_hit(call, shortfall)
-    if not call.takes_markers or _apply_would_mark(call, shortfall):
+    if not call.takes_markers:
         return shortfall
-    instead = {_MARK_OR_APPLY: causes.MARK_BY_HAND, _BRIDGE_OR_APPLY: causes.MARK_THE_PREVIOUS_TURN}
-    instead |= _what_comes_before_marking(call, shortfall.last_position)
+    if not _apply_would_mark(call, shortfall):
+        instead = causes.BY_HAND | _what_comes_before_marking(call, shortfall.last_position)
+    elif max(dict(call.prompt.shape.markers), default=shortfall.last_position) < shortfall.last_position:
+        # `apply` is slow to write past the caller's last marker, so one more of the caller's own saves sooner.
+        instead = {_MARK_OR_APPLY: causes.MARK_BY_HAND}
+    else:
+        return shortfall
     faults = [each._replace(fix=instead.get(each.fix, each.fix)) for each in shortfall.faults]
     return shortfall._replace(faults=faults, apply_would_mark=False)
 

@@ -64,3 +64,6 @@ USE_THE_LONG_LIFETIME = "The entry expired between calls: use the long lifetime 
 CALL_MORE_OFTEN = "The entry expired between calls: send them closer together, or keep it alive with a small call."
 STOP_MARKING = "Calls come further apart than any lifetime, so each write is wasted: send no markers here."
 NOTHING_TO_FIX = "Nothing to fix: no lifetime spans such a pause."
+
+# For where `apply` would not do it.
+BY_HAND = {FIXES[NOT_MARKED]: MARK_BY_HAND, FIXES[LOOKBACK_EXCEEDED]: MARK_THE_PREVIOUS_TURN}

@@ -9,7 +9,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..model import causes
-from ..model.claim import Claim, Known
+from ..model.claim import Claim, Known, Unknown
 from ..model.forecast import APPLY, APPLY_LONG, KEEP_ALIVE, LONG_LIFETIME, Forecast
 from .faults import MissSummary
 from .figures import rank
@@ -22,7 +22,7 @@ NEARLY_AS_MUCH = 0.8
 # A setting that saves less than this share of what the site's other fixes do is a distraction. A judgement.
 LEAST_BESIDE_FIXES = 0.5
 
-_MARKING = causes.FIXES[causes.NOT_MARKED], causes.FIXES[causes.LOOKBACK_EXCEEDED], causes.MARK_EARLIER
+_MARKING = *causes.BY_HAND, *causes.BY_HAND.values(), causes.MARK_EARLIER
 
 
 class _Setting(NamedTuple):
@@ -101,6 +101,17 @@ def _mended(setting: Forecast, misses: dict[int, MissSummary]) -> tuple[int, ...
     return tuple(index for index, miss in misses.items() if miss.fix in stands_in_for)
 
 
+def _where_apply_falls_short(forecasts: Iterable[Forecast], misses: Sequence[MissSummary]) -> Iterator[str]:
+    """A miss offers `apply` from one call. A forecast has tried it on them all, so it has the last word."""
+    lost: defaultdict[str, float] = defaultdict(float)
+    for miss in misses:
+        lost[miss.site] += rank(miss.lost_usd) if miss.fix in causes.BY_HAND else 0
+    for each in forecasts:
+        is_weighed = each.change == APPLY and not isinstance(each.saved_usd, Unknown)
+        if is_weighed and rank(each.saved_usd) < NEARLY_AS_MUCH * lost[each.site]:
+            yield each.site
+
+
 def _sum(claims: Sequence[Claim[float]], evidence: str | None = None) -> Claim[float]:
     known = [claim for claim in claims if isinstance(claim, Known)]
     if len(claims) == 1 or not known:
@@ -131,7 +142,7 @@ def _with_overlaps(actions: list[Action]) -> Iterator[Action]:
         yield action._replace(overlaps=overlaps)
 
 
-def rank_actions(misses: Sequence[MissSummary], forecasts: Iterable[Forecast], window: Window) -> tuple[Action, ...]:
+def rank_actions(misses: Sequence[MissSummary], forecasts: Sequence[Forecast], window: Window) -> tuple[Action, ...]:
     """Those whose saving is unknown come last."""
     left = {index: miss for index, miss in enumerate(misses) if miss.is_ranked and miss.fix != causes.NOTHING_TO_FIX}
     savings: defaultdict[str, list[Saving]] = defaultdict(list)
@@ -145,9 +156,11 @@ def rank_actions(misses: Sequence[MissSummary], forecasts: Iterable[Forecast], w
             del left[index]
         kinds[fix] = each.change
         savings[fix].append(Saving(each.site, each.saved_usd, each.saved_usd_per_month, False, mended, each.pings))
+    by_hand = set(_where_apply_falls_short(forecasts, misses))
     for index, miss in left.items():
-        kinds.setdefault(miss.fix, miss.cause)
+        fix = causes.BY_HAND.get(miss.fix, miss.fix) if miss.site in by_hand else miss.fix
+        kinds.setdefault(fix, miss.cause)
         monthly = window.per_month(miss.lost_usd)
-        savings[miss.fix].append(Saving(miss.site, miss.lost_usd, monthly, miss.lost_is_lower_bound, (index,)))
+        savings[fix].append(Saving(miss.site, miss.lost_usd, monthly, miss.lost_is_lower_bound, (index,)))
     actions = [_action(kinds[fix], fix, own) for fix, own in savings.items()]
     return tuple(_with_overlaps(sorted(actions, key=lambda action: -rank(action.saved_usd))))

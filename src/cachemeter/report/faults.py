@@ -1,7 +1,7 @@
 """A report's row for one fault at one site."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -50,11 +50,9 @@ class MissSummary(NamedTuple):
 
 
 def _detail(sums: FaultSums, long_lifetime_pays: bool | None) -> str:
-    fault, miss = sums.latest, sums.line.miss
+    fault = sums.latest
     if fault.culprit.offset is not None:
         return f"{f'a {fault.culprit.stamp}' if fault.culprit.stamp else 'text'} at character {fault.culprit.offset}"
-    if fault.cause == causes.NOT_MARKED and miss and miss.apply_saves_usd is not None:
-        return f'caching="apply" would have saved ${miss.apply_saves_usd:.4f} on the latest call'
     if long_lifetime_pays is not None:
         return f"the long lifetime would {'' if long_lifetime_pays else 'not '}pay"
     return ""
@@ -132,3 +130,11 @@ def summarise_fault(
         *min((sums.first for _, sums in parts), key=lambda first: first[0]),
         max(sums.line.time for _, sums in parts),
     )
+
+
+def with_conditions(misses: Sequence[MissSummary]) -> Iterator[MissSummary]:
+    """The long lifetime was weighed with a site's other faults mended. Its forecast leaves them, and may disagree."""
+    has_others = {miss.site for miss in misses if miss.is_ranked and miss.cause != causes.EXPIRED}
+    for miss in misses:
+        is_conditional = miss.long_lifetime_pays is not None and miss.site in has_others
+        yield miss._replace(detail=f"{miss.detail} with the other misses fixed") if is_conditional else miss

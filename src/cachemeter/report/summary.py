@@ -8,7 +8,7 @@ from ..model import reasons
 from ..model.claim import Claim
 from ..model.markers import APPLY_MARKERS, NO_MARKERS
 from . import bill, figures
-from .faults import MissSummary, by_fault, summarise_fault
+from .faults import MissSummary, by_fault, summarise_fault, with_conditions
 from .figures import Totals
 from .pace import Window
 from .sources import Source
@@ -195,6 +195,7 @@ def summarise(
     ]  # fmt: skip
     long_lifetime_saves = {site.site: site.long_lifetime_saves_usd for site in sites}
     misses = [summarise_fault(parts, per_day, long_lifetime_saves.get(parts[0][0].site)) for parts in by_fault(faults)]
+    misses = list(with_conditions(misses))
     misses.sort(
         key=lambda miss: (miss.is_ranked, figures.rank(miss.lost_usd), miss.tokens or 0, miss.calls), reverse=True
     )
