@@ -171,3 +171,10 @@ def test_the_days_over_time_are_those_of_the_bill_by_day(tmp_path, clock, zone, 
     assert over_time == [(row.name, str(row.calls)) for row in report.by.rows]
     assert starts == {"00:00", "12:00"} and f"period    {began} to" in text
     assert f"from ({name})" in text and f"Times are {name}." in page and not re.search(r"UTC(?!-)", text + page)
+
+
+def test_the_json_has_each_call_once_under_a_name_of_its_own(tmp_path):
+    record_tenants(tmp_path, [*map(str, range(25)), "(none)", ""])
+    by = json.loads(read_report(tmp_path, by="tenant").to_json())["by"]
+    assert by.keys() == {"dimension", "time_zone", "rows"}
+    assert len({row["name"] for row in by["rows"]}) == sum(row["calls"] for row in by["rows"]) == 27

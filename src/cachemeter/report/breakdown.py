@@ -146,7 +146,7 @@ class Grouping:
         if self._dimension == DAY:
             days = tuple(_row(day, self._sums[day]) for day in sorted(filter(None, self._sums)))
             return Breakdown(DAY, "/".join(self._zones) or None, days, None)
-        named = [(name or NO_VALUE, sums, name in self._missing_at_most) for name, sums in self._sums.items()]
+        named = [(_label(name), sums, name in self._missing_at_most) for name, sums in self._sums.items()]
         named.sort(key=operator.itemgetter(0))
         named.sort(key=lambda each: _weight(each[1]), reverse=True)
         if self._folded:
@@ -160,6 +160,11 @@ class Grouping:
         tags = ", ".join(sorted(self._tag_names))
         there_are = f"The tags are: {tags}" if tags else "There are no tags: set them with turn(tags={...})"
         return f"no call has the tag {tag!r}. {there_are}. Calls can also be grouped by {', '.join(DIMENSIONS)}"
+
+
+def _label(name: str | None) -> str:
+    """A tag's value must not pass for one of our own rows."""
+    return f'"{name}"' if name in (NO_VALUE, FOLDED) else name or NO_VALUE
 
 
 def _slot(name: str) -> int:

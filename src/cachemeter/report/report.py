@@ -43,7 +43,10 @@ class Report(Contents):
     def to_dict(self) -> dict[str, Any]:
         by_code = {name: dict(getattr(self, name)) for name in ("reasons", "output_reasons", "not_counted")}
         names = [each.name for each in fields(self) if each.name not in _NOT_IN_JSON]
-        return {name: plain(getattr(self, name)) for name in (*names, "actions")} | by_code
+        found = {name: plain(getattr(self, name)) for name in (*names, "actions")} | by_code
+        if self.by:
+            del found["by"]["unlisted"]  # Its calls are in the rows too, and would be added twice.
+        return found
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=1)
