@@ -11,6 +11,7 @@ import cachemeter
 from cachemeter import Price, compare, write_baseline
 from cachemeter.cli import main
 from tests.agent import Agent, user
+from tests.logs import support as logs
 from tests.records.support import TOOLS, ask, files, lines, worker
 from tests.support import CLAUDE, GPT, chat_usage, prose, text_block, tool
 from tests.test_prices import chat
@@ -269,3 +270,35 @@ def test_a_mistake_is_refused(tmp_path, clock, monkeypatch, command, arguments, 
     code, text = command(*arguments.split())
     assert code == 2 and complaint in text
     assert (tmp_path / "base.json").read_text() == stored
+
+
+def test_logs_are_compared_at_the_prices_given(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    for name, has_a_clock in ("old", False), ("new", True):
+        logs.save(tmp_path / name, map(logs.plain_entry, logs.chat(clock=has_a_clock)))
+    (tmp_path / "m.toml").write_text(f'[prices."{CLAUDE}"]\ninput = 30\nread = 3\nwrite = 37.5')
+    listed = compare("old", "new").overall.spent_usd_per_call
+    own = compare("old", "new", prices={CLAUDE: Price(30, 3, 37.5)}).overall.spent_usd_per_call
+    assert (own.before.value, own.after.value) == pytest.approx((10 * listed.before.value, 10 * listed.after.value))
+    assert command("baseline", "old", "-o", "b.json", "--models", "m.toml")[0] == 0
+    code, text = command("compare", "b.json", "new", "--models", "m.toml")
+    assert code == 0 and f"${own.before.value:.4f} -> ${own.after.value:.4f}" in text
+    (tmp_path / "m.toml").write_text('[prices.ours]\ninput = "2"')
+    code, text = command("compare", "old", "new", "--models", "m.toml")
+    assert code == 2 and "the prices of 'ours'" in text
+
+
+def test_a_baseline_whose_keys_were_reordered_still_opens(run, tmp_path):
+    run("records", answer=steady)
+    write_baseline("b.json", "records")
+    stored = json.loads((tmp_path / "b.json").read_text())
+    stored["sites"] |= {f"site {number}": stored["sites"]["answer"] for number in range(200)}
+    (tmp_path / "b.json").write_text(json.dumps(dict(reversed(stored.items())), indent=4))
+    assert len(compare("b.json", "records").sites) == 201
+
+
+def test_a_side_that_could_not_be_read_says_why(run, tmp_path, command):
+    run("records", answer=steady)
+    (tmp_path / "report.json").write_text(cachemeter.read_report("records").to_json())
+    code, text = command("compare", "report.json", "records")
+    assert code == 2 and "in no log format that cachemeter reads" in text

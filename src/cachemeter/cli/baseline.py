@@ -3,7 +3,7 @@
 import argparse
 
 from ..replay.comparing import write_baseline
-from . import outputs, progress, records
+from . import models, outputs, progress, records
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,13 +12,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--release", help="count only the calls of this service.version")
     records.add_period(parser)
     records.add_ignore(parser)
+    models.add_argument(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
     options = {name: getattr(arguments, name) for name in ("release", "since", "until", "ignore")}
     try:
         with progress.shown() as advance:
-            write_baseline(arguments.output, *arguments.paths, **options, progress=advance)
+            write_baseline(
+                arguments.output, *arguments.paths, **options, **models.load(arguments.models), progress=advance
+            )
     except (*records.MISTAKES, OSError) as error:
         return records.refuse(error)
     outputs.say(f"cachemeter: wrote {arguments.output}. It has no prompt text, fingerprint or key.")

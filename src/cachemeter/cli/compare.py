@@ -6,7 +6,7 @@ from pathlib import Path
 from ..replay import baseline
 from ..replay.comparing import compare
 from ..replay.errors import RecordError
-from . import outputs, progress, records
+from . import models, outputs, progress, records
 
 _FAILED = 1
 
@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     sides.add_argument("--periods", nargs=2, metavar=pair, help="each a day, or two times: yesterday, 2d..1d, 24h..")
     records.add_period(parser)
     records.add_ignore(parser)
+    models.add_argument(parser)
     parser.add_argument("--json", metavar="FILE", type=outputs.writable, help="also write the comparison as JSON")
     limits = parser.add_argument_group("limits", "Exit with 1 unless each site's figures show that it keeps to these.")
     limits.add_argument("--max-hit-rate-drop", metavar="POINTS", type=_percent, help="5 allows 90%% to fall to 85%%")
@@ -39,13 +40,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    options = {name: value for name, value in vars(arguments).items() if name not in ("paths", "json", "main")}
+    options = {
+        name: value for name, value in vars(arguments).items() if name not in ("paths", "json", "models", "main")
+    }
     try:
         records.check_paths(arguments.paths, arguments.json)
         if arguments.json and baseline.version_of(Path(arguments.json)):
             raise RecordError(f"{arguments.json!r} is a baseline, which the comparison would overwrite")
         with progress.shown() as advance:
-            comparison = compare(*arguments.paths, **options, progress=advance)
+            comparison = compare(*arguments.paths, **options, **models.load(arguments.models), progress=advance)
         if arguments.json:  # first, since stdout's reader may leave early
             Path(arguments.json).write_text(comparison.to_json() + "\n", encoding="utf-8")
     except (*records.MISTAKES, OSError) as error:

@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-from datetime import datetime
 
 from ..replay import files
 from ..replay.errors import RecordError
@@ -19,14 +18,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     outputs.add_arguments(parser)
     records.add_period(parser)
     parser.add_argument("--by", metavar="NAME", help="split the bill by site, model, release, day or one of your tags")
-    parser.add_argument("--models", metavar="FILE", help="prices, aliases and capabilities for logs, in TOML or JSON")
+    models.add_argument(parser)
     parser.add_argument("paths", metavar="PATH", nargs="+", help="a file or a folder, of records or of logs")
 
 
 def _read(arguments: argparse.Namespace) -> Report:
     records.check_paths(arguments.paths, arguments.json, arguments.html)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    own = models.load(arguments.models) if arguments.models else {}
+    own = models.load(arguments.models)
     with progress.shown() as advance:
         report = read_report(
             *arguments.paths, since=arguments.since, until=arguments.until, by=arguments.by, **own, progress=advance
@@ -57,7 +56,7 @@ def _why_empty(arguments: argparse.Namespace) -> str:
 
 def _local_time(when: str, is_end: bool) -> str:
     try:
-        return f"{datetime.fromtimestamp(seconds_of(when, is_end=is_end)).astimezone():%Y-%m-%d %H:%M %Z}"
+        return words.minute_and_zone(seconds_of(when, is_end=is_end))
     except (OverflowError, ValueError):  # beyond the calendar
         return when
 

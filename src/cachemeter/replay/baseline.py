@@ -14,7 +14,7 @@ from .errors import RecordError
 
 VERSION = 1
 _FIELD = re.compile(rb'(?:^|[{,])\s*"cachemeter_baseline"\s*:\s*(\d+)', re.MULTILINE)
-_OPENING_BYTES = 4096  # The version comes first, also after a formatter has sorted the keys.
+_END_BYTES = 65_536  # A formatter may reorder the keys, but only `sites` is long, so the version is near one end.
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,9 @@ def version_of(path: Path) -> int | None:
         if not path.is_file():
             return None
         with path.open("rb") as file:
-            found = _FIELD.search(file.read(_OPENING_BYTES))
+            opening = file.read(_END_BYTES)
+            file.seek(max(path.stat().st_size - _END_BYTES, 0))
+            found = _FIELD.search(opening) or _FIELD.search(file.read(_END_BYTES))
     except OSError:
         return None
     return int(found[1]) if found else None

@@ -1,10 +1,12 @@
 """`cachemeter compare` and `cachemeter baseline`, for Python programs. Most never use them, so the rest loads late."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..catalog.pricing import Price
+from ..model.capability import Capability
 from .errors import RecordError
 from .times import When, period_of
 
@@ -30,6 +32,9 @@ def compare(
     max_cost_rise: float | None = None,
     max_input_cost_rise: float | None = None,
     fail_on_new_cause: bool = False,
+    prices: Mapping[str, Price] | None = None,
+    aliases: Mapping[str, str] | None = None,
+    capabilities: Mapping[str, Capability] | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> "Comparison":
     """What changed at each site, from an earlier set of calls to a later one.
@@ -39,7 +44,7 @@ def compare(
             `releases` or `periods`, any number, whose records are read together.
         releases: Two values of `service.version`.
         periods: Each is a day, a pair of times, or a text such as `"2d..1d"`.
-        since: As for `read_report`, like `until` and `progress`.
+        since: As for `read_report`, like `until`, `prices`, `aliases`, `capabilities` and `progress`.
         ignore: Sites to leave out.
         max_hit_rate_drop: A limit for each site, in percentage points.
         max_cost_rise: A limit on the dollars of a call, in percent.
@@ -55,7 +60,7 @@ def compare(
     from .sides import SideReader
 
     limits = Limits(max_hit_rate_drop, max_cost_rise, max_input_cost_rise, fail_on_new_cause)
-    reader = SideReader(period_of(since, until), {ignore} if isinstance(ignore, str) else set(ignore), progress)
+    reader = SideReader(period_of(since, until), ignore, progress, (prices, aliases, capabilities))
     places, chosen = _paths(paths), releases or periods
     if chosen and (isinstance(chosen, str) or len(chosen) != 2 or (releases and periods)):
         raise ValueError("give two releases, or else two periods")
@@ -79,6 +84,9 @@ def write_baseline(
     since: When | None = None,
     until: When | None = None,
     ignore: Collection[str] = (),
+    prices: Mapping[str, Price] | None = None,
+    aliases: Mapping[str, str] | None = None,
+    capabilities: Mapping[str, Capability] | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> None:
     """Store the figures of the records in `paths`, for `compare`. The file has no prompt text, fingerprint or key.
@@ -93,5 +101,5 @@ def write_baseline(
     target, *places = _paths([file, *paths] if paths else [])
     if target.is_file() and target.stat().st_size and baseline.version_of(target) is None:
         raise RecordError(f"{str(target)!r} is not a baseline, so it is not overwritten")
-    reader = SideReader(period_of(since, until), {ignore} if isinstance(ignore, str) else set(ignore), progress)
+    reader = SideReader(period_of(since, until), ignore, progress, (prices, aliases, capabilities))
     baseline.write(target, reader.releases(places, [release])[0] if release else reader.whole(*places))

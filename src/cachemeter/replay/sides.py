@@ -1,17 +1,21 @@
 """The two sides of a comparison, read from records and baselines."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 
+from ..catalog.pricing import Price
+from ..model.capability import Capability
 from ..model.labels import printable
 from ..model.result import Result
+from ..report import words
 from ..report.comparison.sides import Side, SideTally
 from . import baseline
 from .errors import RecordError
 from .files import Omissions
-from .merge import events_in
+from .merge import Progress, events_in
+from .readers.records import Records
 from .results import replay
 from .times import When, is_day, period_of
 
@@ -19,16 +23,18 @@ _A_RELEASE = "OTEL_RESOURCE_ATTRIBUTES=service.version=1.4.0"
 _RELEASES_LISTED = 20  # the latest, which are the ones that people compare
 
 Period = str | date | tuple[When | None, When | None]
+Models = tuple[Mapping[str, Price] | None, Mapping[str, str] | None, Mapping[str, Capability] | None]
 
 
 class SideReader:
     """Calls outside a side are still replayed, as evidence for the misses of those inside it."""
 
     def __init__(
-        self, period: tuple[float, float], ignore: Collection[str], progress: Callable[[int, int], object] | None
+        self, period: tuple[float, float], ignore: Collection[str], progress: Progress | None, models: Models
     ) -> None:
         self._start, self._end = period
-        self._ignore, self._progress = ignore, progress
+        self._ignore = {ignore} if isinstance(ignore, str) else set(ignore)
+        self._progress, self._models = progress, models
         self._releases: dict[str, str | None] = {}
         """Each with its service, in the order that they appeared."""
         self.omissions = Omissions()
@@ -37,7 +43,8 @@ class SideReader:
         for path in filter(baseline.version_of, paths):
             raise RecordError(f"{str(path)!r} is a baseline, where records are needed")
         self._releases = {}
-        for result in replay(events_in(paths, self.omissions, set(), self._progress), self._end):
+        events = events_in(paths, self.omissions, set(), self._progress, Records(*self._models))
+        for result in replay(events, self._end):
             if isinstance(result, Result) and result.time >= self._start and not result.outcome.not_counted:
                 if release := result.request.worker.release:
                     self._releases.setdefault(release, result.request.worker.service)
@@ -47,7 +54,8 @@ class SideReader:
     def _with_calls(self, tally: SideTally, hint: str = "") -> Side:
         if not tally.calls:
             in_period = "" if (self._start, self._end) == (-math.inf, math.inf) else " in that period"
-            raise RecordError(f"{tally.name} has no calls{in_period}{hint}")
+            why = [f"{tally.name} has no calls{in_period}{hint}", *map(words.left_out, self.omissions.summary())]
+            raise RecordError(". ".join(why))
         return tally.side()
 
     def _which_releases(self) -> str:

@@ -1,8 +1,8 @@
 """Planning a call again takes as long as the rest of a report. So a large report plans only stretches of calls."""
 
 from ...engine.cache import Visit, lifetime_of
-from .planned import Sent
 from .recorded import Replayed
+from .scenario import Sent
 
 CALLS_PLANNED_IN_FULL = 10_000  # a few seconds of planning
 STRETCH_CALLS, ONE_STRETCH_IN = 2_500, 10  # of one site's. By judgement: the planner learns a site in under 100 calls.
