@@ -38,7 +38,7 @@ _SETTINGS: dict[str, _Setting] = {
         (*_MARKING, causes.USE_THE_LONG_LIFETIME, causes.CALL_MORE_OFTEN),
     ),
     LONG_LIFETIME: _Setting(
-        'Ask for the long lifetime in all your own markers. On Claude that is an hour: add "ttl": "1h" to each.',
+        'At these sites only, give each of your markers the long lifetime. On Claude, add "ttl": "1h".',
         (causes.USE_THE_LONG_LIFETIME, causes.CALL_MORE_OFTEN),
     ),
     KEEP_ALIVE: _Setting(
