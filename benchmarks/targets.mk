@@ -1,4 +1,4 @@
-.PHONY: bench-placement bench-misses bench-overhead bench-scale bench-fleet bench-records bench-forecasts bench-logs bench-traces bench-search
+.PHONY: bench-placement bench-misses bench-overhead bench-scale bench-serve bench-fleet bench-records bench-forecasts bench-logs bench-traces bench-search
 
 bench-placement: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.placement --report
@@ -12,6 +12,9 @@ bench-search: $(VENV)/.dev
 
 bench-misses: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.pairs --report
+
+bench-serve: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.serve $(ARGS)
 
 bench-scale: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.scale

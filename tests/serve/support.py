@@ -5,6 +5,9 @@ import contextlib
 import http.client
 import json
 import queue
+import re
+import subprocess
+import sys
 import threading
 import time
 from types import SimpleNamespace
@@ -63,6 +66,18 @@ class Client:
 
     def report(self):
         return json.loads(self.request("GET", "/report.json").body)
+
+
+@contextlib.contextmanager
+def command(folder):
+    arguments = [sys.executable, "-m", "cachemeter", "serve", "--port", "0", "--record", folder]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            client = Client()
+            client.port = int(re.search(r"http://127\.0\.0\.1:(\d+)", process.stdout.readline())[1])
+            yield process, client
+        finally:
+            process.kill()
 
 
 class Server(Client):

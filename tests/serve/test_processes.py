@@ -1,9 +1,7 @@
 """The command, and workers that export their records themselves, each in a process of its own."""
 
-import contextlib
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -13,7 +11,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 
 from cachemeter import cli, read_report
 from tests.collector import Receiver, exporting_to, grpc_receiver, http_receiver
-from tests.serve.support import Client, Server
+from tests.serve.support import Server, command
 from tests.support import ROOT
 
 START = """
@@ -61,18 +59,6 @@ def records(receiver):
         for scope in resource.scope_logs
         for event in scope.log_records
     ]
-
-
-@contextlib.contextmanager
-def command(folder):
-    arguments = [sys.executable, "-m", "cachemeter", "serve", "--port", "0", "--record", folder]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            client = Client()
-            client.port = int(re.search(r"http://127\.0\.0\.1:(\d+)", process.stdout.readline())[1])
-            yield process, client
-        finally:
-            process.kill()
 
 
 def test_one_endpoint_takes_a_forking_worker_and_a_kill_loses_nothing(tmp_path, clock):

@@ -1,6 +1,7 @@
 """Advice must work on the call's host and wire: it names no block that takes no marker, and no idle `apply`."""
 
 from ..model import causes
+from ..model.capability import Capability
 from . import tuning
 from .shortfall import Evidence, Shortfall, writes_that_markers_add
 
@@ -18,13 +19,14 @@ def with_fixes_that_work(call: Evidence, shortfall: Shortfall) -> Shortfall:
 def _with_a_wait_that_works(call: Evidence, shortfall: Shortfall) -> Shortfall:
     """Markers alone would only make each call of a fan-out pay to write, so they are no fix of their own."""
     faults = [each for each in shortfall.faults if each.fix not in (_MARK_OR_APPLY, causes.MARK_EARLIER)]
-    if len(faults) < len(shortfall.faults):
-        fix = causes.MARK_AND_WAIT
-    elif call.capability.mode == "unknown" or call.capability.stores_on_second_use:  # Such a call is never held.
-        fix = causes.WAIT_BY_HAND
-    else:
-        fix = causes.WAIT_FOR_THE_END if call.capability.readable_at_end else _WAIT_OR_HOLD
+    fix = causes.MARK_AND_WAIT if len(faults) < len(shortfall.faults) else wait_that_works(call.capability)
     return shortfall._replace(faults=[each._replace(fix=fix) if each.fix == _WAIT_OR_HOLD else each for each in faults])
+
+
+def wait_that_works(capability: Capability) -> str:
+    if capability.mode == "unknown" or capability.stores_on_second_use:  # Such a call is never held.
+        return causes.WAIT_BY_HAND
+    return causes.WAIT_FOR_THE_END if capability.readable_at_end else _WAIT_OR_HOLD
 
 
 def _with_markers_that_work(call: Evidence, shortfall: Shortfall) -> Shortfall:

@@ -1,30 +1,90 @@
-"""Workers' clocks differ a little, so the call that wrote a prefix can seem to follow one that read it."""
+"""Calls that reach the engine out of their true order, so that the one that wrote a prefix seems to have missed it.
+
+Workers' clocks differ a little. And a server hears of a call when it ends, and cannot wait for long ones.
+"""
+
+import math
+from dataclasses import dataclass
 
 from ..bounded import BoundedDict
 from ..engine import tuning
-from ..model import reasons
+from ..engine.fixes import wait_that_works
+from ..model import causes, reasons
 from ..model.record import Record
-from ..model.result import Result
+from ..model.result import Miss, Result
 
 MOST_CLOCK_ERROR_SECONDS = 60  # far more than machines on NTP differ by
 _CALLS_KEPT = 100_000  # those of that long, in a very busy fleet
 
 
+@dataclass(slots=True)
+class _Call:
+    worker: str
+    sent: float
+    readable: float
+    """When others could read what it wrote."""
+    read: int
+    is_late: bool
+    is_unexplained: bool = False
+
+
 class ClockCheck:
     def __init__(self) -> None:
-        self._calls: BoundedDict[int, tuple[str, float, int]] = BoundedDict(_CALLS_KEPT)
+        self._calls: BoundedDict[int | None, _Call] = BoundedDict(_CALLS_KEPT)
+        self._latest = -math.inf
+
+    def note_event(self, time: float) -> None:
+        self._latest = max(self._latest, time)
 
     def note(self, number: int, record: Record) -> None:
         """`number` is the engine's, for a call that it has just been told was sent."""
-        self._calls[number] = record.request.worker.name, record.sent.time, record.outcome.measured.usage.read or 0
+        request, sent, read = record.request, record.sent.time, record.outcome.measured.usage.read or 0
+        readable = record.ended if request.target.capability.readable_at_end else record.started or record.ended
+        self._calls[number] = _Call(request.worker.name, sent, readable.time, read, sent < self._latest)
 
     def checked(self, result: Result) -> Result:
-        """If the call that seems first to send a prefix had read it, someone came earlier, and it may be this call."""
-        miss = result.miss
-        if miss is None or miss.first_sender is None or miss.first_sender not in self._calls:
+        miss, call = result.miss, self._calls.get(result.number)
+        if miss is None or call is None:
             return result
-        worker, time, read = self._calls[miss.first_sender]
-        is_near = worker != result.request.worker.name and result.time - time < MOST_CLOCK_ERROR_SECONDS
-        if is_near and read - (result.outcome.measured.usage.read or 0) >= tuning.HIT_SHARE * (miss.tokens or 0):
-            return result._replace(miss=None, undiagnosed=reasons.ORDER_UNKNOWN)
+        if self._may_have_been_first(call, miss):
+            return _order_unknown(result)
+        if call.is_late:
+            result = self._of_a_late_call(result, call, miss)
+        call.is_unexplained = result.miss is not None and _is_unexplained(result.miss)
         return result
+
+    def _may_have_been_first(self, call: _Call, miss: Miss) -> bool:
+        """If the call that seems first to send a prefix had read it, someone came earlier, and it may be this call."""
+        first = self._calls.get(miss.first_sender)
+        if first is None or first.worker == call.worker or call.sent - first.sent >= MOST_CLOCK_ERROR_SECONDS:
+            return False
+        return _has_read(first, call, miss)
+
+    def _of_a_late_call(self, result: Result, call: _Call, miss: Miss) -> Result:
+        predecessor = self._calls.get(result.continues)
+        if predecessor and predecessor.sent > call.sent:
+            return _order_unknown(result)
+        other = self._calls.get(miss.compared_with.number) if miss.compared_with else None
+        if other is None or other.readable <= call.sent or other.is_unexplained or not _is_unexplained(miss):
+            return result
+        # What this call seems to have missed was not there yet.
+        if other.sent >= call.readable or _has_read(other, call, miss):
+            return _order_unknown(result)
+        fix = wait_that_works(result.request.target.capability)
+        faults = (
+            each._replace(cause=causes.CONCURRENT_WRITE, fix=fix) if each.cause == causes.UNEXPLAINED else each
+            for each in miss.faults
+        )
+        return result._replace(miss=miss._replace(faults=tuple(faults)))
+
+
+def _has_read(other: _Call, call: _Call, miss: Miss) -> bool:
+    return other.read - call.read >= tuning.HIT_SHARE * (miss.tokens or 0)
+
+
+def _is_unexplained(miss: Miss) -> bool:
+    return any(fault.cause == causes.UNEXPLAINED for fault in miss.faults)
+
+
+def _order_unknown(result: Result) -> Result:
+    return result._replace(miss=None, undiagnosed=reasons.ORDER_UNKNOWN)

@@ -35,6 +35,7 @@ class _Replay:
             return record if time < self._until else None
         if record.sent.time >= self._until:
             return None
+        self._clocks.note_event(time)
         if kind == SENT:
             flight = self._flights[id(record)] = self._engine.sent(record.request, time)
             if flight.remembered:

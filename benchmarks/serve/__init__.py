@@ -1,0 +1,1 @@
+"""`cachemeter serve` under a steady load."""
