@@ -148,3 +148,11 @@ def test_a_report_reads_the_events_in_a_collectors_files(tmp_path, server, worke
     right = read_report(workers.folder)
     assert read_report(as_json) == read_report(framed, spans) == read_report(workers.folder, server.folder) == right
     assert read_report(as_json, workers.folder, server.folder).total_calls == 5
+
+
+def test_records_that_workers_left_in_the_folder_count_once(workers, clock):
+    first = workers.chat([1, 2, 3], with_a_clock=True)
+    with Server(workers.folder, clock) as server:
+        server.send(first.events, first.spans, workers.chat([4], with_a_clock=True).events)
+        report = server.wait()
+    assert (report["total_calls"], report) == (4, workers.report())

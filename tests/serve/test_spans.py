@@ -93,3 +93,10 @@ def test_names_from_outside_stay_text(server):
     assert server.wait()["total_calls"] == 2
     page = server.request("GET", "/").body
     assert b"&lt;script&gt;" in page and b"<script" not in page and b"\x1b" not in page
+
+
+def test_calls_that_follow_a_retried_batch_keep_their_prompts(server):
+    first, second = map(logs.sdk_spans, logs.chat(2, clock=True))
+    server.send(first, first, second)
+    report = server.wait()
+    assert (report["total_calls"], causes(report)) == (2, {"system-changed"})

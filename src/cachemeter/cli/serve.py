@@ -7,6 +7,7 @@ import importlib.util
 import ipaddress
 import os
 import signal
+import sys
 from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
@@ -17,8 +18,9 @@ from . import models, outputs, records
 
 _OTLP_PORT = 4318
 _FOLDER = "cache-records"
-# Nearly all that the server keeps has no cycles, and by default a quarter of its time would go to looking for them.
+# Nearly all that the server keeps has no cycles, so looking for them often is a waste.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+_THREAD_TURN_SECONDS = 0.001  # A request waits for several turns while the report is busy. Python's own are of 5 ms.
 
 
 def _port(text: str) -> int:
@@ -65,6 +67,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     token, folder = os.environ.get(TOKEN_VARIABLE, "").strip(), Path(arguments.record).expanduser().absolute()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    sys.setswitchinterval(_THREAD_TURN_SECONDS)
     try:
         if "" in (arguments.record, arguments.host):  # An unset variable would mean this folder, or every address.
             raise RecordError("--record and --host cannot be empty")

@@ -105,7 +105,7 @@ def decode(line: schema.Line, shape: Shape | None) -> Record | UnmeteredRequest:
         clean(call.source),
         shape,
         None if shape else known_reason(call.no_prompt) or reasons.PARENT_MISSING,
-        Gate(*call.gate) if call.gate else None,
+        Gate._make(map(clean, call.gate)) if call.gate else None,
         call.added,
         MarkerCounts(*call.marker_counts),
         clean(call.location) if call.location else None,

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
+from functools import partial
 from heapq import heappop, heappush, merge
 from operator import attrgetter
 
@@ -35,9 +36,7 @@ def events_in(
         if progress:
             progress(done, total)
 
-    def is_stored(worker: str, number: int) -> bool:
-        return any(stretch.first_number <= number <= stretch.last_number for stretch in workers.get(worker, ()))
-
+    is_stored = partial(has_record, workers)
     with closing(Logs(others, omissions)) as logs:
         logs.read(advance)
         for worker, stretch in logs.stored_records():
@@ -53,6 +52,10 @@ def events_in(
             for parts in journals.values()
         ]
         yield from merge(merged_events(workers, omissions, keys, advance), logged, *received, key=attrgetter("time"))
+
+
+def has_record(workers: Mapping[str, list[Stretch]], worker: str, number: int) -> bool:
+    return any(stretch.first_number <= number <= stretch.last_number for stretch in workers.get(worker, ()))
 
 
 def merged_events(

@@ -13,8 +13,9 @@ from ..model.markers import Field, Lifetime
 
 VERSION = 1
 
-Count = Annotated[int, Meta(ge=0)]
-Dollars = Annotated[float, Meta(ge=0)]
+# The upper bounds are far beyond any call's, and keep a damaged record from overflowing the totals.
+Count = Annotated[int, Meta(ge=0, le=10**12)]
+Dollars = Annotated[float, Meta(ge=0, le=1e12)]
 Moment = tuple[Annotated[float, Meta(ge=0, lt=1e11)], int]
 Markers = tuple[tuple[Count, Lifetime], ...]
 

@@ -1,6 +1,7 @@
 """The HTTP routes, and the threads behind them."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from ..guard import report_fault
+from ..guard import report_fault, say_once
 from ..otel.flushing import SILENCE_SECONDS
 from ..replay.readers.records import Records
 from ..report import page
@@ -30,6 +31,18 @@ _SILENT_CLIENT_SECONDS = 30  # Exporters give up after 10.
 _CATCHING_UP_SECONDS = 10  # A request for the report waits this long for a server that has just started.
 _RETRY_SECONDS = 2  # The stock exporters stop trying after 10.
 _STOPPING_SECONDS = 3  # Docker sends SIGKILL 10 seconds after SIGTERM.
+_NO_FRAMES_OR_FORMS = "frame-ancestors 'none'; form-action 'none'; base-uri 'none'"
+_NOTE = "Live. Reload to see newer calls, which show within 15 seconds."
+
+
+def _say_only_why(_: logging.LogRecord) -> bool:
+    """aiohttp's own message quotes what it was sent."""
+    say_once("a request was not HTTP/1.1. For a sender that uses gRPC, set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf")
+    return False
+
+
+_QUIET = logging.getLogger("cachemeter.serve.http")
+_QUIET.addFilter(_say_only_why)
 
 
 class Settings(NamedTuple):
@@ -143,10 +156,6 @@ class Routes:
         return self._journal.is_far_ahead()
 
 
-_NO_FRAMES_OR_FORMS = "frame-ancestors 'none'; form-action 'none'; base-uri 'none'"
-_NOTE = "Live. Reload to see newer calls, which show within 15 seconds."
-
-
 def _refuse(request: web.Request, refusal: Refusal) -> web.Response:
     if request.method == "POST":
         kind = protocol.PROTOBUF if request.content_type == protocol.PROTOBUF else protocol.JSON
@@ -166,7 +175,11 @@ async def serve(settings: Settings, on_listening: Callable[[list[tuple[str, int]
         journal = JournalWriter(settings.folder)
         routes, mark = Routes(settings.access, journal), exporting.Mark(settings.folder, journal.now())
         runner = web.AppRunner(
-            routes.application(), access_log=None, auto_decompress=False, shutdown_timeout=_STOPPING_SECONDS
+            routes.application(),
+            access_log=None,
+            logger=_QUIET,
+            auto_decompress=False,
+            shutdown_timeout=_STOPPING_SECONDS,
         )
         await runner.setup()
         try:

@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 from ..guard import report_fault
 from ..model import reasons
 from ..model.record import UnmeteredRequest
 from ..replay import folder
-from ..replay.files import Omissions
+from ..replay.files import Omissions, Stretch, find_stretches, holds_records
+from ..replay.merge import has_record, merged_events
 from ..replay.reader import Event
 from ..replay.readers.records import Records
 from ..replay.received.intake import Intake
@@ -26,7 +28,9 @@ class Follower:
         """Metrics leave out what fell due by `exported_through`. With `None`, there are no metrics."""
         self._journal, self._exported_through = journal, exported_through
         self._omissions, self._keys = Omissions(), set[str]()
-        self._intake = Intake(records, self._omissions, self._keys)
+        self._workers: dict[str, list[Stretch]] = {}
+        """Those that had recorded in the folder themselves, by the time of the start."""
+        self._intake = Intake(records, self._omissions, self._keys, partial(has_record, self._workers))
         self._analysis, self._metrics = Analysis(), FleetMetrics()
         self._work = self._follow()
         self._report: Report | None = None
@@ -53,6 +57,10 @@ class Follower:
         return self._metrics.read(report, self._intake.now) if self.has_caught_up else None
 
     def _follow(self) -> Iterator[bool]:
+        self._workers.update(find_stretches(filter(holds_records, self._journal.other_files), self._omissions))
+        for event in merged_events(self._workers, self._omissions, self._keys, lambda _: None):
+            self._count([event])
+            yield True
         for batch in batches_in(self._journal.earlier_files, self._omissions):
             self._count(self._intake.take(batch))
             yield True

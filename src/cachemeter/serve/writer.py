@@ -63,7 +63,7 @@ class JournalWriter:
     def __init__(self, folder: Path) -> None:
         self.folder, self.limit = folder, folders.limit_in_bytes()
         folders.prune(folder, self.limit)
-        journals, _ = find_journals(list_files([folder]))
+        journals, self.other_files = find_journals(list_files([folder]))
         if len(journals) > 1:
             raise RecordError(f"{str(folder)!r} holds the files of several servers: give each a folder of its own")
         self._name, parts = next(iter(journals.items()), (os.urandom(6).hex(), {}))
@@ -81,7 +81,7 @@ class JournalWriter:
         """The time of day, except that it never steps back or stands still."""
         with self._lock:
             earlier, self._monotonic = self._monotonic, time.monotonic()
-            self._time = max(time.time(), self._time + self._monotonic - earlier)
+            self._time = max(time.time(), self._time + (self._monotonic - earlier))
             return self._time
 
     def next_entry(self) -> Entry | float:

@@ -13,7 +13,6 @@ from .mention import Answer, Endpoint, LogError, LoggedPrompt, Mention, Origin
 
 SOURCE = "stored record"
 _ID = re.compile(r"rec_([0-9a-f]{12})_([1-9][0-9]{0,17})")
-_MOST_RECORDS = 10**18  # A database holds no more.
 _LONGEST_NAME = 64
 _read_line = msgspec.json.Decoder(schema.Line).decode
 
@@ -52,6 +51,6 @@ def read_line(body: object) -> StoredLine:
     line = _read_line(text)
     if line.cachemeter > schema.VERSION:
         raise LogError("a record is of a later format: upgrade cachemeter")
-    if not (0 < line.number < _MOST_RECORDS and max(len(line.worker), len(line.key)) <= _LONGEST_NAME):
+    if not line.number or max(len(line.worker), len(line.key)) > _LONGEST_NAME:
         raise LogError("a record's worker or number is out of range")
     return StoredLine(line.worker, line.number, text)

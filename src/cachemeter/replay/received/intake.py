@@ -32,6 +32,7 @@ from .shapes import Shapes
 JOINING_SECONDS, ORDERING_SECONDS = 3.5, 5.5
 _FAST_CLOCK_SECONDS = 2  # A worker whose calls end this long after they arrive has a wrong clock.
 _FAST_CLOCKS_WAIT_SECONDS = 0.5  # Calls that arrive together then go first, as their times say.
+_SETTLING_SECONDS = 10  # All of a batch has been given out by then, and what came before it is taken for lost.
 SPANS_REMEMBERED = 50_000  # in about 75 MB
 _BATCHES_REMEMBERED = 200_000  # Exporters give up after five minutes, which is so many at over 600 a second.
 _WORKERS_REMEMBERED = 100_000
@@ -53,6 +54,15 @@ class _Worker:
 class _Call(NamedTuple):
     record: Record | UnmeteredRequest
     complete: Completion | None = None
+
+
+class _Arrival(NamedTuple):
+    """The records of one batch."""
+
+    to_join: list[str]
+    joined: list[_Call]
+    highest: dict[str, int]
+    """Each worker's highest number so far."""
 
 
 class Intake:
@@ -97,24 +107,21 @@ class Intake:
 
     def take(self, batch: stored.Batch) -> Iterator[Event]:
         yield from self.advance(batch.received)
-        if batch.digest in self._digests:
-            return
+        is_repeat = batch.digest in self._digests
         self._digests[batch.digest] = None
-        ids: list[str] = []
-        overdue: list[_Call] = []
-        highest: dict[str, int] = {}
+        arrival = _Arrival([], [], {})
+        steps = [partial(self._take_record, line, arrival) for line in batch.records]
+        steps += [partial(self._take_span, span, f" {batch.part}", is_repeat) for span in batch.spans]
         unusable = batch.rejected
-        steps = [partial(self._take_record, line, ids, overdue, highest) for line in batch.records]
-        steps += [partial(self._take_span, span, f" {batch.part}") for span in batch.spans]
         for step in steps:
             try:
                 step()
             except DAMAGE:
                 unusable += 1
-        if unusable:
+        if unusable and not is_repeat:
             self._omissions.note(reasons.UNUSABLE_ENTRY, _PLACE, count=unusable)
-        self._after(JOINING_SECONDS, partial(self._join, ids, overdue))
-        self._after(JOINING_SECONDS + ORDERING_SECONDS + 2 * _FAST_CLOCKS_WAIT_SECONDS, partial(self._settle, highest))
+        self._after(JOINING_SECONDS, partial(self._join, arrival))
+        self._after(_SETTLING_SECONDS, partial(self._settle, arrival.highest))
 
     def _after(self, seconds: float, step: Callable[[], Iterable[Event]]) -> None:
         heappush(self._steps, (self.now + seconds, next(self._count), step))
@@ -125,8 +132,7 @@ class Intake:
         self._workers.move_to_end(name)
         return self._workers[name]
 
-    def _take_record(self, text: msgspec.Raw, ids: list[str], direct: list[_Call], highest: dict[str, int]) -> None:
-        """`direct` takes the records that need no joining."""
+    def _take_record(self, text: msgspec.Raw, arrival: _Arrival) -> None:
         line = _read_line(text)
         name, number, worker = line.worker, line.number, self._worker(line.worker)
         if worker.received.has(number):
@@ -135,7 +141,7 @@ class Intake:
         if worker.received.is_given_up(number):
             self._omissions.note(reasons.MISSING_RECORD, _place_of(name), count=-1)
         worker.received.add(number)
-        worker.service, highest[name] = line.service, worker.received.highest
+        worker.service, arrival.highest[name] = line.service, worker.received.highest
         if len(self._keys) < _WORKERS_REMEMBERED:
             self._keys.add(line.key)
         has_prompt = line.call and line.call.prompt
@@ -148,9 +154,9 @@ class Intake:
         its_id = record_id(name, number)
         if isinstance(record, UnmeteredRequest) or its_id in self._stand_ins:
             self._stand_ins.pop(its_id, None)
-            direct.append(call)
+            arrival.joined.append(call)
         else:
-            ids.append(its_id)
+            arrival.to_join.append(its_id)
             self._joining[its_id] = call
             self._joiner.add(own_records.mention_of(record, its_id), self.now + JOINING_SECONDS)
 
@@ -159,7 +165,8 @@ class Intake:
             return record._replace(request=record.request._replace(shape=shape, no_shape_reason=None))
         return record
 
-    def _take_span(self, text: msgspec.Raw, stream: str) -> None:
+    def _take_span(self, text: msgspec.Raw, stream: str, is_repeat: bool) -> None:
+        """Later prompts may rest on those of a batch that was sent again."""
         span = _read_span(text)
         item = stored.restore(span)
         if isinstance(item, Mention) and span.call and span.call.prompt:
@@ -169,10 +176,11 @@ class Intake:
             item = item._replace(
                 prompt=item.prompt._replace(shape=shape, missing=None if shape else reasons.PARENT_MISSING)
             )
-        self._joiner.add(item, self.now + JOINING_SECONDS)
+        if not is_repeat:
+            self._joiner.add(item, self.now + JOINING_SECONDS)
 
-    def _join(self, ids: list[str], direct: list[_Call]) -> Iterable[Event]:
-        calls, awaited = direct, []
+    def _join(self, arrival: _Arrival) -> Iterable[Event]:
+        calls, awaited = arrival.joined, []
         for mentions in self._joiner.ready(self.now):
             if own := [self._joining.pop(each.key) for each in mentions if each.key in self._joining]:
                 calls += own
@@ -182,7 +190,7 @@ class Intake:
                     awaited.append(its_id)
             else:
                 calls += self._from_spans(mentions)
-        for its_id in ids:  # The joiner has found that spans which counted already were of these calls.
+        for its_id in arrival.to_join:  # Any that is left is of a call whose spans have counted already.
             self._joining.pop(its_id, None)
         if awaited:
             self._after(ORDERING_SECONDS, partial(self._stand_in, awaited))
@@ -215,8 +223,7 @@ class Intake:
         latest: dict[Ordering, Moment] = {}
         arrived = self.now + seconds - ORDERING_SECONDS - JOINING_SECONDS
         for record, complete in calls:
-            is_call = isinstance(record, Record)
-            name, ended = (record.request.worker.name, record.ended) if is_call else (record.worker.name, record.moment)  # type: ignore[union-attr]
+            name, ended = _worker_and_end(record)
             if ended.time > arrived + JOINING_SECONDS + _FAST_CLOCK_SECONDS:
                 self._fast_clocks[name] = None
             ordering = self._of_fast_clocks if name in self._fast_clocks else self._in_order
@@ -239,3 +246,9 @@ class Intake:
 
 def _place_of(worker: str) -> Path:
     return Path(f"worker {clean(worker)}")
+
+
+def _worker_and_end(record: Record | UnmeteredRequest) -> tuple[str, Moment]:
+    if isinstance(record, Record):
+        return record.request.worker.name, record.ended
+    return record.worker.name, record.moment
