@@ -83,7 +83,7 @@ def main() -> int:
     behind = max(sample.seconds - sample.shown / options.rate for sample in samples)
     growth = samples[-1].megabytes / samples[len(samples) * 2 // 3 - 1].megabytes
     return verdict({
-        f"{found[0]:,} of {traffic.calls:,} calls, with every token": found == (traffic.calls, traffic.input_tokens, []),
+        f"{found[0]:,} of {traffic.calls:,} calls showed": found == (traffic.calls, traffic.input_tokens, []),
         f"{refusals} requests had to be sent again": refusals == 0,
         f"The report was at most {behind:.1f} seconds behind, target {SHOWS_WITHIN}": behind <= SHOWS_WITHIN,
         f"Memory grew {growth - 1:.1%} in the last third, target {MOST_GROWTH - 1:.0%}": growth <= MOST_GROWTH,

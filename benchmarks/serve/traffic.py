@@ -17,6 +17,11 @@ from benchmarks.pairs.wires import WIRES
 from benchmarks.records.traffic import agent_loops
 from cachemeter.model.record import record_id
 from cachemeter.otel import names
+from cachemeter.replay.files import Omissions
+from cachemeter.replay.keys import Key
+from cachemeter.replay.merge import events_in
+from cachemeter.replay.reader import ENDED
+from cachemeter.replay.sender import RecordSender
 from tests.agent import Agent
 from tests.records.support import ask
 from tests.support import Telemetry
@@ -29,8 +34,11 @@ _COUNTS = {names.TOKENS_INPUT: "input", names.TOKENS_READ: "read", names.TOKENS_
 class Traffic:
     def __init__(self, scratch: Path, rate: int, *, with_spans: bool) -> None:
         Fleet(WIRES["anthropic"], Spread(1), scratch, agent_loops(CONVERSATIONS, TURNS)).play()
-        (file,) = scratch.glob("*.jsonl")
-        self._lines = list(map(orjson.loads, file.read_bytes().splitlines()))
+        self._lines: list[Any] = []
+        sender = RecordSender(Key(b""), lambda line: self._lines.append(orjson.loads(line)))
+        for event in events_in([scratch], Omissions(), set(), None):
+            if event.kind == ENDED:
+                sender.write(event.record, len(self._lines) + 1, None)
         self._spans = _spans_of_a_call() if with_spans else []
         self._workers: defaultdict[tuple[int, int], str] = defaultdict(lambda: os.urandom(6).hex())
         self.lanes = rate // CALLS_A_SECOND

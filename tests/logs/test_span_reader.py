@@ -1,26 +1,52 @@
 """Spans as a server gets them: late, out of order and more than once."""
 
 import itertools
+import math
+import os
 import pickle
 
 import pytest
 
 from cachemeter import read_report
-from cachemeter.replay.readers.live_spans import SpanReader
+from cachemeter.replay.files import Omissions
+from cachemeter.replay.keys import Key
+from cachemeter.replay.reader import SENT
+from cachemeter.replay.readers.records import Records
+from cachemeter.replay.received.intake import Intake
+from cachemeter.replay.received.stored import Batch
 from cachemeter.replay.writer import RecordWriter
+from cachemeter.serve.batching import Batcher
 from tests.logs.support import OFFICIAL, RULES, SDK, batch, chat, genai_prompt, genai_span, genai_usage, span
 
 PLATFORM = "com.anthropic.claude-platform"
 FAILED = {"status": {"code": 2}}
 
 
+class Reader:
+    """The server's steps from a request to its calls' records."""
+
+    def __init__(self):
+        self.batcher, self.intake, self.records = Batcher(Key(b"")), Intake(Records(), Omissions(), set()), []
+
+    def add(self, request, now):
+        contents = self.batcher.read(request)
+        self._keep(self.intake.take(Batch(1, "journal", 1, now, os.urandom(8).hex(), *contents)))
+        return contents.rejected
+
+    def until(self, now=math.inf):
+        self._keep(self.intake.advance(now))
+        return self.records
+
+    def _keep(self, events):
+        self.records += [event.record for event in events if event.kind == SENT]
+
+
 def records_of(*spans, apart=0):
     """Each span comes in a batch of its own."""
-    reader, records = SpanReader(window=5), []
+    reader = Reader()
     for number, each in enumerate(spans):
         reader.add(batch(each), number * apart)
-        records += reader.ready(number * apart)
-    return records + reader.ready()
+    return reader.until()
 
 
 def inputs(records):
@@ -28,9 +54,9 @@ def inputs(records):
 
 
 def test_a_call_waits_for_its_window():
-    reader, (call,) = SpanReader(window=5), chat(1)
-    reader.add(batch(genai_span(call)), 100)
-    assert (reader.ready(104), inputs(reader.ready(105)), reader.ready()) == ([], [call.counts[0]], [])
+    reader, (call,) = Reader(), chat(1)
+    reader.add(batch(genai_span(call)), call.time + 1)
+    assert [len(reader.until(call.time + seconds)) for seconds in (9.9, 10, math.inf)] == [0, 1, 1]
 
 
 @pytest.mark.parametrize("apart", [0, 60])
@@ -108,21 +134,19 @@ def test_a_task_that_outlives_a_calls_span_makes_calls_of_its_own():
 
 
 def test_damage_costs_only_its_own_span():
-    reader, (call,) = SpanReader(), chat(1)
-    reader.add(batch(genai_span(call) | {"startTimeUnixNano": "soon"}, genai_span(call)), 0)
-    assert (reader.rejected, len(reader.ready())) == (1, 1)
-    with pytest.raises(ValueError, match="OTLP"):
-        reader.add({"resourceSpans": [7]}, 0)
+    reader, (call,) = Reader(), chat(1)
+    rejected = reader.add(batch(genai_span(call) | {"startTimeUnixNano": "soon"}, genai_span(call)), 0)
+    assert (rejected, len(reader.until())) == (1, 1)
 
 
-def test_memory_is_bounded_and_holds_no_text():
-    reader, (call,), sizes, count = SpanReader(remembered=40), chat(1), [], 0
+def test_memory_is_bounded_and_holds_no_text(monkeypatch):
+    monkeypatch.setattr("cachemeter.replay.received.intake.SPANS_REMEMBERED", 40)
+    reader, (call,), sizes = Reader(), chat(1), []
     for number in range(400):
         root = span("app", call.time + number, {})
-        reader.add(batch(root, genai_span(call, root, more={"gen_ai.response.id": f"msg_{number:020}"})), 0)
-        count += len(reader.ready(0))
-        sizes.append(len(held := pickle.dumps(reader._joiner)) if number % 100 == 99 else 0)
-    assert count + len(reader.ready()) == 400
+        reader.add(batch(root, genai_span(call, root, more={"gen_ai.response.id": f"msg_{number:020}"})), number)
+        sizes.append(len(held := pickle.dumps(reader.intake._joiner)) if number % 100 == 99 else 0)
+    assert len(reader.until()) == 400
     assert sizes[399] < 1.1 * sizes[99] and RULES[:20].encode() not in held
 
 

@@ -23,6 +23,7 @@ from ..live.options import CACHING_VARIABLE, caching_mode
 from ..live.recorder import CacheRecorder
 from ..live.runtime import instrument, uninstrument
 from ..otel.destinations import destination
+from ..replay.keys import fleet_key
 from . import probes
 
 
@@ -165,7 +166,7 @@ def _neighbours() -> Iterator[tuple[str, str]]:
 
 
 def _settings() -> Iterator[tuple[str, str]]:
-    for signal in "TRACES", "METRICS":
+    for signal in ("TRACES", "METRICS", "LOGS") if fleet_key() else ("TRACES", "METRICS"):  # Records leave as logs.
         to = destination(signal)
         # An endpoint can hold a password or a token.
         where = f"OTLP {to.protocol} to {re.sub(r'[^/]*@|[?#].*', '', to.endpoint)}" if to else "not exported"

@@ -8,7 +8,7 @@ from .chain import Chain
 from .keys import Key
 
 # No record rests on one from before the latest multiple of this, so one that is lost on its way spoils fewer than so
-# many. Each open conversation is then sent whole once more.
+# many. Each open conversation is then sent whole once more. A server relies on it, so it may fall and never rise.
 CHAIN_RECORDS = 500
 
 

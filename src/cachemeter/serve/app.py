@@ -2,10 +2,9 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AsyncExitStack, ExitStack, suppress
 from http import HTTPStatus
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +12,6 @@ from typing import NamedTuple
 from aiohttp import web
 
 from ..guard import report_fault, say_once
-from ..otel.flushing import SILENCE_SECONDS
 from ..replay.readers.records import Records
 from ..report import page
 from ..report.report import Report
@@ -54,10 +52,11 @@ class Settings(NamedTuple):
 
 
 class Routes:
-    def __init__(self, access: Access, journal: JournalWriter) -> None:
+    def __init__(self, access: Access, journal: JournalWriter, writing: Executor, following: Executor) -> None:
+        """Each executor has one thread."""
         self._access, self._journal = access, journal
-        self._writing, self.following = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-        self.follower: Follower | None = None
+        self._writing, self._following = writing, following
+        self._follower: Follower | None = None
         self._caught_up = asyncio.Event()
         self._bytes_held = self._requests_held = 0
 
@@ -69,9 +68,9 @@ class Routes:
         return application
 
     async def follow(self, follower: Follower) -> None:
-        self.follower = follower
+        self._follower = follower
         while True:
-            if not await asyncio.wrap_future(self.following.submit(follower.work)):
+            if not await asyncio.wrap_future(self._following.submit(follower.work)):
                 self._caught_up.set()
                 await asyncio.sleep(_IDLE_SECONDS)
 
@@ -110,9 +109,9 @@ class Routes:
     async def _show(self, content_type: str, render: Callable[[Report], str]) -> web.Response:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._caught_up.wait(), _CATCHING_UP_SECONDS)
-        if not (self._caught_up.is_set() and (follower := self.follower)):
+        if not (self._caught_up.is_set() and (follower := self._follower)):
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the server is still reading its folder, and losing nothing")
-        text = await asyncio.wrap_future(self.following.submit(lambda: render(follower.report())))
+        text = await asyncio.wrap_future(self._following.submit(lambda: render(follower.report())))
         return web.Response(body=text.encode(errors="replace"), content_type=content_type, charset="utf-8")
 
     async def _receive(self, request: web.Request) -> web.Response:
@@ -171,9 +170,12 @@ def _refuse(request: web.Request, refusal: Refusal) -> web.Response:
 
 async def serve(settings: Settings, on_listening: Callable[[list[tuple[str, int]]], None]) -> None:
     """Until it is cancelled. Raises `OSError` or `RecordError` if it cannot start."""
-    with holding(settings.folder):
+    async with AsyncExitStack() as stack:
+        stack.enter_context(holding(settings.folder))
         journal = JournalWriter(settings.folder)
-        routes, mark = Routes(settings.access, journal), exporting.Mark(settings.folder, journal.now())
+        writing, following = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(2))
+        routes = Routes(settings.access, journal, writing, following)
+        last_export = stack.enter_context(ExitStack())  # It comes once no more requests are taken.
         runner = web.AppRunner(
             routes.application(),
             access_log=None,
@@ -182,22 +184,17 @@ async def serve(settings: Settings, on_listening: Callable[[list[tuple[str, int]
             shutdown_timeout=_STOPPING_SECONDS,
         )
         await runner.setup()
-        try:
-            await web.TCPSite(runner, settings.host, settings.port).start()
-            addresses = [address[:2] for address in runner.addresses]
-            to = exporting.destination(addresses)
-            follower, exporter = Follower(journal, settings.records, mark.time if to else None), None
-            if to:
-                mark.save(mark.time)
-                exporter = exporting.Exporter(to, lambda: routes.following.submit(follower.read_metrics).result(), mark)
-                exporter.repeater.start(first=exporter.sender.is_listening)
-            else:
-                mark.remove()
-            on_listening(addresses)
-            with suppress(asyncio.CancelledError):
-                await routes.follow(follower)
-        finally:
-            await runner.cleanup()
-        if exporter:
-            exporter.sender.hurried = True
-            exporter.repeater.ask().wait(time.monotonic() + SILENCE_SECONDS)
+        stack.push_async_callback(runner.cleanup)
+        await web.TCPSite(runner, settings.host, settings.port).start()
+
+        addresses = [address[:2] for address in runner.addresses]
+        to, mark = exporting.destination(addresses), exporting.Mark(settings.folder, journal.now())
+        follower = Follower(journal, settings.records, mark.time if to else None)
+        if to:
+            exporter = exporting.Exporter(to, lambda: following.submit(follower.read_metrics).result(), mark)
+            last_export.callback(exporter.close)
+        else:
+            mark.remove()
+        on_listening(addresses)
+        with suppress(asyncio.CancelledError):
+            await routes.follow(follower)

@@ -14,6 +14,7 @@ from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from ..guard import say_once
 from ..otel import destinations
 from ..otel.destinations import Destination
+from ..otel.flushing import SILENCE_SECONDS
 from ..otel.folding import Series
 from ..otel.metric_feed import MetricFeed
 from ..otel.sender import Sender, load_exporter
@@ -73,6 +74,13 @@ class Exporter(MetricFeed):
         named = {} if os.environ.get("OTEL_SERVICE_NAME") else {SERVICE_NAME: _SERVICE}
         self._read_fleet, self._mark, self.run_start_ns = read, mark, time.time_ns()
         super().__init__(Sender(to), self, Resource.create(named), COUNTERS, GAUGES)
+        mark.save(mark.time)
+        self.repeater.start(first=self.sender.is_listening)
+
+    def close(self) -> None:
+        self.sender.hurried = True
+        self.repeater.ask().wait(time.monotonic() + SILENCE_SECONDS)
+        self.repeater.stop()
 
     def read(self) -> Series:
         """The mark moves first. A crash before the export then loses an interval's calls, and counts none twice."""

@@ -126,7 +126,7 @@ class KeepAlive:
         if not lifetimes:
             return
         cost = cost_of(call.record, Usage(usage.input, (usage.read or 0) + (usage.write or 0), 0)) or 0
-        last_key, interval = visit.prompt.prefix_keys[max(visit.marked)], PING_AFTER * min(lifetimes.values())
+        last_key, interval = visit.prompt.prefix_keys[max(visit.marked)], PING_AFTER * max(min(lifetimes.values()), 1)
         timer = _Timer(visit.prompt.time, interval, last_key, cost, savings)
         self._by_call[_conversation(call) or visit.prompt.number] = timer
         savings.add_for_each(-cost, range(MOST_PINGS))

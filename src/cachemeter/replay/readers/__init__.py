@@ -4,5 +4,5 @@ A reader turns each log entry or span about a call into a `Mention`, which holds
 from layers of instrumentation, from a retried export or from two logs. The `Joiner` makes one of them, and `Records`
 prices that and gives an ordinary record, with the log's *blind spots*: what it could not show of the call.
 
-`live_spans.SpanReader` does all this for batches of spans as they arrive. For files, `logs` sorts the mentions first.
+For files, `logs` sorts the mentions first. A server joins them as they arrive, in `replay.received`.
 """

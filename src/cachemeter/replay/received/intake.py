@@ -15,6 +15,7 @@ from ...bounded import BoundedDict
 from ...guard import report_fault
 from ...model import reasons
 from ...model.labels import clean
+from ...model.lineage import MOST_PROMPTS
 from ...model.record import Moment, Record, UnmeteredRequest, record_id
 from .. import codec, schema
 from ..files import Omissions
@@ -23,6 +24,7 @@ from ..readers import own_records
 from ..readers.joining import Joiner
 from ..readers.mention import DAMAGE, Mention
 from ..readers.records import Records
+from ..sender import CHAIN_RECORDS
 from . import stored
 from .numbers import Numbers
 from .ordering import Completion, Ordering
@@ -172,7 +174,7 @@ class Intake:
         if isinstance(item, Mention) and span.call and span.call.prompt:
             self._shapes.add(stream, span.call.number, span.call.prompt)
             shape = self._shapes.get(stream, span.call.number)
-            self._shapes.forget_before(stream, span.call.number)
+            self._shapes.forget_before(stream, span.call.number, MOST_PROMPTS)
             item = item._replace(
                 prompt=item.prompt._replace(shape=shape, missing=None if shape else reasons.PARENT_MISSING)
             )
@@ -237,7 +239,7 @@ class Intake:
         for name, number in highest.items():
             worker = self._worker(name)
             worker.counted.give_up_before(number)
-            self._shapes.forget_before(name, number)
+            self._shapes.forget_before(name, number, CHAIN_RECORDS)
             if missing := worker.received.give_up_before(number):
                 self._omissions.note(reasons.MISSING_RECORD, _place_of(name), count=missing)
                 self.missing.append((self.now, worker.service, missing))

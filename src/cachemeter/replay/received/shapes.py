@@ -4,7 +4,7 @@ import struct
 from collections import OrderedDict, deque
 
 from ...bounded import BoundedDict
-from ...model.lineage import MOST_BLOCKS, MOST_PROMPTS
+from ...model.lineage import MOST_BLOCKS
 from ...model.shape import Shape
 from .. import prompts, schema
 
@@ -36,10 +36,10 @@ class Shapes:
             if self._numbers.get(oldest):
                 self._numbers[oldest].popleft()
 
-    def forget_before(self, stream: str, number: int, kept: int = MOST_PROMPTS) -> None:
+    def forget_before(self, stream: str, number: int, kept: int) -> None:
         """Call it once no prompt before `number` is waiting. A later one rests on one of the `kept` before itself."""
-        numbers = self._numbers.get(stream, ())
-        while isinstance(numbers, deque) and numbers and numbers[0] < number - kept:
+        numbers = self._numbers.get(stream)
+        while numbers and numbers[0] < number - kept:
             self._blocks -= self._kept.pop((stream, numbers.popleft()), (None, 0))[1]
 
     def get(self, stream: str, number: int) -> Shape | None:
