@@ -59,7 +59,7 @@ def _load(traffic: Traffic, client: Client, pid: int, seconds: int) -> tuple[lis
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rate", type=int, default=1000, help="calls a second")
-    parser.add_argument("--seconds", type=int, default=300)
+    parser.add_argument("--seconds", type=int, default=480, help="the history of prompts takes 300 to fill")
     parser.add_argument("--spans", action="store_true", help="send each call's spans too, as with one endpoint")
     options = parser.parse_args()
     os.environ.update(OTEL_TRACES_EXPORTER="none", OTEL_METRICS_EXPORTER="none", OTEL_LOGS_EXPORTER="none")

@@ -75,7 +75,7 @@ def test_one_endpoint_takes_a_forking_worker_and_a_kill_loses_nothing(tmp_path, 
 
 
 def test_the_command_says_why_it_cannot_start_and_stops_cleanly(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("gc.set_threshold", lambda _: None)
+    monkeypatch.setattr("gc.set_threshold", lambda *_: None)
     monkeypatch.setattr("sys.setswitchinterval", lambda _: None)
     (tmp_path / "file").touch()
     with command(tmp_path / "used") as (process, client):

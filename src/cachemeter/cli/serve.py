@@ -18,8 +18,8 @@ from . import models, outputs, records
 
 _OTLP_PORT = 4318
 _FOLDER = "cache-records"
-# Nearly all that the server keeps has no cycles, so looking for them often is a waste.
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+# Nearly all that the server keeps has no cycles, and a search of it all takes seconds.
+_COLLECTION_THRESHOLDS = 50_000, 10, 100
 _THREAD_TURN_SECONDS = 0.001  # A request waits for several turns while the report is busy. Python's own are of 5 ms.
 
 
@@ -66,7 +66,7 @@ def main(arguments: argparse.Namespace) -> int:
     from ..serve.app import Settings, serve
 
     token, folder = os.environ.get(TOKEN_VARIABLE, "").strip(), Path(arguments.record).expanduser().absolute()
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(*_COLLECTION_THRESHOLDS)
     sys.setswitchinterval(_THREAD_TURN_SECONDS)
     try:
         if "" in (arguments.record, arguments.host):  # An unset variable would mean this folder, or every address.
