@@ -54,6 +54,16 @@ def test_each_services_figures_are_those_of_the_report(tmp_path, clock, workers,
     assert all(metric.name.startswith("cachemeter.fleet.") for _, metric, _ in backend.points)
 
 
+def test_a_service_that_meters_itself_and_sends_only_spans_is_not_covered(tmp_path, clock, backend):
+    (call,) = logs.chat(1)
+    outer = logs.genai_span(call, scope=logs.OFFICIAL)
+    own = logs.span("cachemeter", call.time, logs.genai_usage(call) | {"cachemeter.usage.state": "unknown"}, outer)
+    with Server(tmp_path, clock) as server:
+        server.send(logs.batch(own, outer))
+        assert server.wait()["total_calls"] == 1
+    assert gauge(backend, "covered", "service") == {("shop",): 0}
+
+
 @pytest.mark.parametrize("temporality", ["cumulative", "delta"])
 def test_each_call_is_exported_once_across_restarts(tmp_path, clock, workers, backend, monkeypatch, temporality):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", temporality)

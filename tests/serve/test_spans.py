@@ -12,6 +12,7 @@ from cachemeter.replay.readers.bodies import Shaper
 from cachemeter.wires.anthropic import ANTHROPIC
 from tests.logs import support as logs
 from tests.serve.support import Server, causes, skipped, undiagnosed
+from tests.support import ROOT
 
 EMITTERS = [logs.openinference_spans, *(each for each in logs.RESHAPED if each is not logs.jaeger_download)]
 
@@ -100,3 +101,13 @@ def test_calls_that_follow_a_retried_batch_keep_their_prompts(server):
     server.send(first, first, second)
     report = server.wait()
     assert (report["total_calls"], causes(report)) == (2, {"system-changed"})
+
+
+def test_a_journal_of_version_1_keeps_opening():
+    """It holds three records and three calls' spans. Never write it again."""
+    report = read_report(ROOT / "tests/serve/journal-version-1.jsonl")
+    assert (report.total_calls, report.input_tokens.value, report.skipped) == (6, 15_480, ())
+    assert {miss.site: miss.calls for miss in report.misses if miss.cause == "system-changed"} == {
+        "agent": 2,
+        "shop": 2,
+    }

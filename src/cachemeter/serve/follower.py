@@ -97,6 +97,8 @@ class Follower:
                         self._metrics.add(result, self._intake.now, is_new=self._is_new(self._intake.now))
             except Exception as error:  # It is in the journal, so it would stop every later start too.
                 report_fault("counting a call", error)
+        while self._intake.latest_own_spans:
+            self._metrics.note_own_span(*self._intake.latest_own_spans.popitem())
         while self._intake.missing:
             due, service, records = self._intake.missing.popleft()
             if self._is_new(due):

@@ -7,7 +7,7 @@ from ..model.claim import Known
 from ..model.forecast import Forecast
 from ..model.labels import OVERFLOW, CappedLabels
 from ..model.result import Result
-from ..otel import metrics, names
+from ..otel import metrics
 from ..otel.folding import Labels, Series
 from ..otel.metrics import Counters
 from ..report.report import Report
@@ -83,8 +83,6 @@ class FleetMetrics:
         service = self._services.get(name) or self._services.setdefault(name, _Service())
         if request.worker.key:
             service.latest_record = now
-        elif request.source == names.SCOPE:
-            service.latest_own_span = now
         if request.site in self._owners or len(self._owners) < MOST_ORIGINS:
             self._owners[request.site] = name if self._owners.get(request.site, name) == name else OVERFLOW
         if is_new:
@@ -122,6 +120,9 @@ class FleetMetrics:
                 del self._releases[name, release]
         self._origins = {origin for origin in self._origins if origin[:2] in self._releases}
         return series
+
+    def note_own_span(self, service: str | None, now: float) -> None:
+        self._services.setdefault(self._label(service), _Service()).latest_own_span = now
 
     def add_missing(self, service: str | None, records: int) -> None:
         self._missing[self._label(service)] += records

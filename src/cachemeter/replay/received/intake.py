@@ -17,6 +17,7 @@ from ...model import reasons
 from ...model.labels import clean
 from ...model.lineage import MOST_PROMPTS
 from ...model.record import Moment, Record, UnmeteredRequest, record_id
+from ...otel import names
 from .. import codec, schema
 from ..files import Omissions
 from ..reader import Event
@@ -81,6 +82,8 @@ class Intake:
         """While an event is given out, the time at which it fell due."""
         self.missing: deque[tuple[float, str | None, int]] = deque(maxlen=_WORKERS_REMEMBERED)
         """When records were given up, their service, and how many. Whoever reads it takes them out."""
+        self.latest_own_spans: BoundedDict[str | None, float] = BoundedDict(_WORKERS_REMEMBERED)
+        """By service, when a call last came as cachemeter's own span with no record. Whoever reads it clears it."""
         self._steps: list[tuple[float, int, Callable[[], Iterable[Event]]]] = []
         self._count = count()
         self._digests: BoundedDict[str, None] = BoundedDict(_BATCHES_REMEMBERED)
@@ -214,6 +217,7 @@ class Intake:
         return ()
 
     def _from_spans(self, mentions: list[Mention]) -> list[_Call]:
+        self.latest_own_spans.update((each.origin.service, self.now) for each in mentions if each.source == names.SCOPE)
         try:
             return [_Call(self._records.of(mentions))]
         except Exception as error:  # It is in the journal, so it would stop every later start too.
