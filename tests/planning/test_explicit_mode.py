@@ -70,6 +70,19 @@ def test_the_last_turn_of_a_chat_reads_the_one_before_in_explicit_mode(agent, wi
     assert (last.read, last.write) == (first.block_ends[-1], 0)
 
 
+def own_breakpoints(wire, count):
+    kind, mark = "text" if wire == "chat" else "input_text", {"prompt_cache_breakpoint": {"mode": "explicit"}}
+    return [{"type": kind, "text": prose(f"rules {number}", 5000), **mark} for number in range(count)]
+
+
+@pytest.mark.parametrize("count", [3, 4, 6])
+def test_it_reads_the_one_before_also_when_the_callers_breakpoints_take_the_slots(agent, wire, count):
+    system = own_breakpoints(wire, count)
+    for number in range(12):
+        first, last = (ask(agent, wire, conversation(turns, number, 8000), system) for turns in (1, 2))
+        assert last.read == first.block_ends[-1]
+
+
 @pytest.mark.parametrize(
     "own",
     [{"prompt_cache_options": {"mode": "implicit"}}, {"prompt_cache_retention": "24h"}],

@@ -58,7 +58,11 @@ def choose(
     paid_through = max([live.position if live else -1, *(position for position, _ in shape.markers)])
     deepest, deepest_long = _what_pays(prospects, chances, shape, paid_through, prices)
     has_implicit_marker = bool(capability.implicit_breakpoint and shape.implicit)
-    explicit = has_implicit_marker and bool(prospects) and _explicit_mode_pays(shape, live, deepest)
+    explicit = (
+        has_implicit_marker
+        and _explicit_mode_pays(shape, deepest)
+        and _can_all_be_marked({deepest, live.position if live else -1} - {-1}, prospects, shape, capability)
+    )
     if has_implicit_marker and not explicit:
         deepest = shape.layout.length - 1
     markers: list[Marker] = []
@@ -119,18 +123,24 @@ def _what_pays(
     return best[1:]
 
 
-def _explicit_mode_pays(shape: Shape, live: Match | None, deepest: int) -> bool:
-    """It spares the write after `deepest`. It also finds an entry only where a marker stands."""
+def _explicit_mode_pays(shape: Shape, deepest: int) -> bool:
+    """It spares the write after `deepest`."""
     blocks = shape.blocks
     last_markable = blocks.nearest_markable(shape.layout.length - 1)
     if shape.mode_is_fixed or last_markable is None or deepest >= last_markable:
         return False
     spared_bytes = blocks.ends[-1] - blocks.bytes_before(deepest + 1)
-    is_worth_it = (
+    return (
         spared_bytes >= tuning.SMALLEST_LOSS_TOKENS * tuning.USUAL_BYTES_PER_TOKEN
         or MEDIA in blocks.kinds[deepest + 1 :]
     )
-    return is_worth_it and (live is None or bool(blocks.can_mark[live.position]))
+
+
+def _can_all_be_marked(needed: set[int], prospects: Sequence[Prospect], shape: Shape, capability: Capability) -> bool:
+    """The explicit mode reads and writes only where a marker stands, so each such place needs a block and a slot."""
+    ours = needed - {position for position, _ in shape.markers}
+    markable = {prospect.position for prospect in prospects if shape.blocks.can_mark[prospect.position]}
+    return bool(prospects) and ours <= markable and len(ours) <= max(capability.max_breakpoints - len(shape.markers), 0)
 
 
 def _reason(prospect: Prospect, chance: float, *, is_long: bool) -> str:
