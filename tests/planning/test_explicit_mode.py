@@ -9,7 +9,10 @@ from tests.agent import SYSTEM, conversation, user
 from tests.planning.test_strategies import refusing
 from tests.support import GPT_EXPLICIT, prose
 
-pytestmark = pytest.mark.parametrize("wire", ["chat", "responses"])
+
+@pytest.fixture(params=["chat", "responses"])
+def wire(request):
+    return request.param
 
 
 @pytest.fixture(autouse=True)
@@ -127,3 +130,24 @@ def test_records_keep_the_mode_and_forecast_its_saving(telemetry, agent, wire, t
     (forecast,) = (row for row in bills["observe"].forecasts if row.change == "apply")
     saved = bills["observe"].spent_usd.value - bills["apply"].spent_usd.value
     assert forecast.saved_usd.value == pytest.approx(saved, rel=0.01)
+
+
+def open_and_continue(agent, number):
+    """Whether the second call, at a site of its own, read the whole of the first."""
+    with cachemeter.turn("open"):
+        opened = agent.openai.responses.create(model=GPT_EXPLICIT, input=document(number))
+    with cachemeter.turn("continue"):
+        agent.openai.responses.create(model=GPT_EXPLICIT, input="Go on.", previous_response_id=opened.id)
+    first, second = agent.provider.ledger[-2:]
+    return second.read == first.block_ends[-1]
+
+
+def test_a_prompt_that_is_continued_by_its_responses_id_stays_cached(agent):
+    assert all(open_and_continue(agent, number) for number in range(20))
+
+
+def test_it_stays_cached_in_processes_that_learn_from_records(telemetry, agent, tmp_path):
+    for number in range(20):
+        cachemeter.uninstrument()
+        telemetry.instrument(caching="apply", record=tmp_path)
+        assert open_and_continue(agent, number)

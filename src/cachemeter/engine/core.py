@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ..bounded import BoundedDict
 from ..model import reasons
+from ..model.blocks import HELD
 from ..model.measurement import KNOWN
 from ..model.record import Outcome, Request
 from ..model.result import Result
@@ -98,6 +99,8 @@ class Engine:
         visit = self._cache.visit(prompt, capability, lookup, markers_seen(prompt.shape, request.added, capability))
         if plan:
             self._planner.sent(plan, capability)
+        if HELD in shape.blocks.kinds:
+            self.reuse.note_held_prompt(prompt)
         return Flight(request, now, self.history.remember(prompt), visit, plan)
 
     def predict(self, flight: Flight, input_tokens: int | None = None) -> Usage:

@@ -45,7 +45,7 @@ class Plan(NamedTuple):
 
 class Planner:
     def __init__(self, reuse: Reuse) -> None:
-        self.learner = Learner(reuse)
+        self.learner, self._reuse = Learner(reuse), reuse
         self._floors: BoundedDict[tuple[str, str], gate.Floor] = BoundedDict(tuning.MOST_SITES)
         self._paused_until: BoundedDict[tuple[str, str], float] = BoundedDict(tuning.MOST_SITES)
 
@@ -65,7 +65,8 @@ class Planner:
             would_wait = wishes.holds_fan_out and not has_waited_in_vain
             given = Circumstances(capability, cached_through, wishes.limit, has_other_workers, would_wait)
             outlook = self.learner.outlook(prompt, given)
-            markers, explicit = choose(outlook.prospects, prompt.shape, live, capability, wishes.prices)
+            shape = prompt.shape if self._reuse.can_see_returns(prompt) else prompt.shape._replace(mode_is_fixed=True)
+            markers, explicit = choose(outlook.prospects, shape, live, capability, wishes.prices)
         floor = gate.NOT_MEASURED
         if takes_markers and wishes.mode == "apply":
             learned = wishes.declared is None

@@ -80,6 +80,15 @@ class Reuse:
         self._waiting: defaultdict[float, deque[tuple[float, Offer]]] = defaultdict(deque)
         """With their deadlines. Each lifetime has a queue of its own, which is then in order."""
         self._latest_time = 0.0
+        self._continued_on_server: BoundedDict[tuple[str, str], None] = BoundedDict(tuning.MOST_SITES)
+        """By wire and model, since a conversation is often opened at one site and continued at another."""
+
+    def note_held_prompt(self, prompt: Comparison) -> None:
+        self._continued_on_server[prompt.shape.wire, prompt.model] = None
+
+    def can_see_returns(self, prompt: Comparison) -> bool:
+        """A call that names an earlier response reads that one's prompt without repeating it."""
+        return (prompt.shape.wire, prompt.model) not in self._continued_on_server
 
     def lessons(self, prompt: Comparison, capability: Capability) -> Lessons:
         key = prompt.site, prompt.model
@@ -89,6 +98,8 @@ class Reuse:
 
     def learn_from(self, other: "Reuse") -> None:
         """Take over its lessons, for each site of which it has seen more."""
+        for key in other._continued_on_server:
+            self._continued_on_server[key] = None
         for key, lessons in other._lessons.items():
             if key not in self._lessons or lessons.offers() > self._lessons[key].offers():
                 self._lessons[key] = lessons.settled(other._latest_time)
