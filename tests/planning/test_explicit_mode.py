@@ -151,3 +151,29 @@ def test_it_stays_cached_in_processes_that_learn_from_records(telemetry, agent, 
         cachemeter.uninstrument()
         telemetry.instrument(caching="apply", record=tmp_path)
         assert open_and_continue(agent, number)
+
+
+def test_a_caller_that_asks_for_twelve_hours_reads_its_prompts_hours_later(telemetry, agent, clock):
+    options, rows = {"ttl": "12h"}, []
+    for turns in 1, 2:
+        for number in range(12):
+            rows.append(ask(agent, "responses", conversation(turns, number, 8000), prompt_cache_options=options))
+            clock.now += 300
+    assert [row.read for row in rows[12:]] == [row.block_ends[-1] for row in rows[:12]]
+    assert [call.get("miss.cause") for call in telemetry.calls[1:]] == [None] * 23
+
+
+def test_our_short_marker_does_not_inherit_the_requests_twelve_hours(agent):
+    rows = ask_about_documents(agent, "responses", prompt_cache_options={"mode": "explicit", "ttl": "12h"})
+    assert rows[0].write and rows[-1].read
+    assert not any(row.write_long for row in rows)
+
+
+def test_the_callers_breakpoint_does_inherit_them(telemetry, agent, clock):
+    telemetry.instrument(caching="observe")
+    request = {"system": own_breakpoints("responses", 1), "prompt_cache_options": {"mode": "explicit", "ttl": "12h"}}
+    ask(agent, "responses", document(0), **request)
+    clock.now += 3600
+    agent.provider.evict()
+    ask(agent, "responses", document(1), **request)
+    assert telemetry.calls[-1]["miss.cause"] == "unexplained"

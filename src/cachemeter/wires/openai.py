@@ -77,9 +77,12 @@ class _OpenAIWire(PartsWire):
         prompt = Prompt(body)
         prompt.implicit = "short"
         if options := mapping(body.get("prompt_cache_options")):
-            prompt.implicit = None if options.get("mode") == "explicit" else lifetime_of(options)
-        # A prewarming call is made in order to write, and the API refuses options beside the older retention field.
-        prompt.mode_is_fixed = bool(options.get("mode") or options.get("prewarm") or body.get("prompt_cache_retention"))
+            prompt.default_lifetime = lifetime_of(options)
+            prompt.implicit = None if options.get("mode") == "explicit" else prompt.default_lifetime
+        # A call that prewarms, or asks for the long lifetime, means to write for later than we can watch.
+        means_to_write = options.get("prewarm") or prompt.default_lifetime == "long"
+        # The API refuses options beside the older retention field.
+        prompt.mode_is_fixed = bool(options.get("mode") or means_to_write or body.get("prompt_cache_retention"))
         tier, choice = body.get("service_tier"), body.get("tool_choice")
         tier = None if tier in ("auto", "default") else tier
         prompt.add_settings("tools", prompt_cache_key=body.get("prompt_cache_key"), service_tier=tier, **settings)
@@ -170,9 +173,6 @@ class ChatWire(_OpenAIWire):
 
 
 class _GoogleChatWire(ChatWire):
-    def make_explicit(self, body: Json) -> Json:
-        return {**body, "prompt_cache_options": {**mapping(body.get("prompt_cache_options")), "mode": "explicit"}}
-
     def read_usage(self, usage: Json) -> Usage:
         return openai_usage.read_usage(usage, hides_thinking=True)
 

@@ -25,9 +25,9 @@ _SPELLINGS: dict[tuple[str, Lifetime], Json] = {
 }
 
 
-def lifetime_of(marker: object, default: Lifetime | None = None) -> Lifetime:
+def lifetime_of(marker: object, default: Lifetime = "short") -> Lifetime:
     ttl = mapping(marker).get("ttl")
-    return "long" if ttl in _LONG_TTLS else "short" if ttl else default or "short"
+    return "long" if ttl in _LONG_TTLS else "short" if ttl else default
 
 
 def unmarked(prompt: Prompt, part: Json) -> Json:
@@ -36,7 +36,7 @@ def unmarked(prompt: Prompt, part: Json) -> Json:
     marker = bare.pop(CACHE_CONTROL, None) or bare.pop(OPENAI_MARKER, None)
     bare.pop(OPENAI_MARKER, None)
     if marker:
-        prompt.markers.append((len(prompt.values), lifetime_of(marker, prompt.implicit)))
+        prompt.markers.append((len(prompt.values), lifetime_of(marker, prompt.default_lifetime)))
     return bare
 
 
@@ -146,6 +146,8 @@ class PartsWire(Wire):
         body = prompt.body
         for marker in markers:
             spelled = {key: dict(_SPELLINGS[key, marker.lifetime])}
+            if key == OPENAI_MARKER and marker.lifetime != prompt.default_lifetime:
+                spelled[key].setdefault("ttl", "30m")  # Without one, it would inherit the request's.
             body = self._replace(prompt, body, marker.position, lambda part: [part | spelled])  # noqa: B023
         return body
 

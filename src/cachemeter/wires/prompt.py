@@ -75,6 +75,8 @@ class Prompt:
     has_citations = False
     refuses_pings = False
     mode_is_fixed = False
+    default_lifetime: Lifetime = "short"
+    """Of a marker that states none."""
     credit_token: object = None
     """It retries a call that the model refused, and must have that call's body."""
 

@@ -78,6 +78,8 @@ def _with_legal_lifetimes(kept: list[Marker], shape: Shape, capability: Capabili
     """Lifetimes may not rise along the prompt. Everything before a long marker is billed long anyway."""
     ours = [marker.position for marker in kept if marker.lifetime == "long"]
     theirs = [position for position, lifetime in shape.markers if lifetime == "long"]
+    if capability.implicit_breakpoint and shape.implicit == "long":
+        theirs.append(shape.layout.length - 1)
     if not (ours or theirs):
         return kept
     first_short = min((at for at, lifetime in shape.markers if lifetime == "short"), default=shape.layout.length)
