@@ -153,6 +153,16 @@ def test_it_stays_cached_in_processes_that_learn_from_records(telemetry, agent, 
         assert open_and_continue(agent, number)
 
 
+def test_no_saving_is_forecast_for_it(telemetry, agent, tmp_path):
+    telemetry.instrument(caching="observe", record=tmp_path)
+    for number in range(20):
+        open_and_continue(agent, number)
+    (forecast,) = (
+        row for row in cachemeter.read_report(tmp_path).forecasts if (row.site, row.change) == ("open", "apply")
+    )
+    assert forecast.saved_usd.value == pytest.approx(0)
+
+
 def test_a_caller_that_asks_for_twelve_hours_reads_its_prompts_hours_later(telemetry, agent, clock):
     options, rows = {"ttl": "12h"}, []
     for turns in 1, 2:

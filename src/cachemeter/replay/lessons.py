@@ -14,6 +14,7 @@ from ..engine.core import Engine, Flight
 from ..engine.placement.payoff import Multipliers
 from ..engine.placement.planner import Wishes
 from ..engine.placement.reuse import Reuse
+from ..model.blocks import HELD
 from ..model.record import Record
 from .files import Omissions, Stretch
 from .folder import OUR_NAME
@@ -45,7 +46,8 @@ class Tutor:
         if engine.history.calls < MOST_CALLS_OF_A_WORKER:
             self._calls += 1
             limit = request.declared.limit if request.declared else request.shape.layout.length
-            plan = engine.plan(request, now, Wishes("observe", Multipliers(), limit))
+            is_held = HELD in request.shape.blocks.kinds  # A live call does not plan such a prompt either.
+            plan = None if is_held else engine.plan(request, now, Wishes("observe", Multipliers(), limit))
             self._flights[id(record)] = engine, engine.sent(request, now, plan)
 
     def answered(self, record: Record) -> None:

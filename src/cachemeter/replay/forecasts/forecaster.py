@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ...engine.core import Flight
 from ...guard import report_fault
+from ...model import reasons
 from ...model.claim import Claim, Known, Unknown
 from ...model.forecast import APPLY, APPLY_LONG, FIX_MISSES, KEEP_ALIVE, LONG_LIFETIME, Change, Forecast
 from ...model.record import Record
@@ -112,6 +113,10 @@ class Forecaster:
             self._in_flight[id(record)] = _InFlight(call, self._send_in_scenarios(call, site))
             if site is None or site.stretches.is_planning:
                 self._tutor.sent(record)
+        elif visit and visit.capability.implicit_breakpoint and unreplayed == reasons.PROMPT_ON_SERVER:
+            self._tutor.sent(record)
+            for scenario in self._planned.values():
+                scenario.note_held_prompt(record, visit)
         if site:
             for change, scenario in self._planned.items():
                 site.tallies[change].count(record, call, scenario.obstacle(record), unreplayed)

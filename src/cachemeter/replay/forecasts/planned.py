@@ -4,7 +4,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 
 from ...bounded import BoundedDict
-from ...engine.cache import markers_seen
+from ...engine.cache import Visit, markers_seen
 from ...engine.core import Engine
 from ...engine.fitting import as_sent, fit
 from ...engine.placement.payoff import multipliers
@@ -93,6 +93,10 @@ class Planned(Scenario):
         prompt = call.visit.prompt._replace(shape=request.shape_as_sent or shape)
         visit = call.visit._replace(prompt=prompt, marked=markers_seen(prompt.shape, request.added, capability))
         return self.send_unchanged(call._replace(visit=visit))._replace(planned_by=(engine, flight))
+
+    def note_held_prompt(self, record: Record, visit: Visit) -> None:
+        """It cannot be replayed, but it changes how its worker plans other calls."""
+        self._workers.engine_for_a_call(record.request.worker).reuse.note_held_prompt(visit.prompt)
 
     def started(self, sent: Sent) -> None:
         if sent.planned_by:
