@@ -159,6 +159,12 @@ def test_the_long_lifetime_is_found_where_pauses_pay_for_it(writer, workers):
     assert share(on_workers(steps, workers)) > 1.3 * for_an_hour
 
 
+def test_nothing_is_written_for_a_long_lifetime_that_the_applications_short_marker_rules_out(writer):
+    prompts = writer.agent_loop(Prompt(writer.tools(6), (writer.text(1500, 1500),)), 20)
+    steps = steps_of(prompts, seconds=600, marks={HEAD})
+    assert share(applied(steps, long_lifetime=True)) <= share(applied(steps))
+
+
 def busy_chat(writer, count):
     """A third of the conversations go on, most of those within five minutes."""
     arrivals = []

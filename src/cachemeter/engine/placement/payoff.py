@@ -54,6 +54,8 @@ def choose(
     prospects: Sequence[Prospect], shape: Shape, live: Match | None, capability: Capability, prices: Multipliers
 ) -> Choice:
     chances = _chances(prospects)
+    if any(lifetime == "short" for _, lifetime in shape.markers):  # No long marker may follow the caller's short one.
+        prices = prices._replace(write_long=None)
     # Everything up to the deepest entry or marker is paid for already, so markers inside it are free.
     paid_through = max([live.position if live else -1, *(position for position, _ in shape.markers)])
     deepest, deepest_long = _what_pays(prospects, chances, shape, paid_through, prices)
