@@ -5,7 +5,7 @@ import pytest
 import cachemeter
 from cachemeter import Capability, Price
 from tests.losses import App, assistant, history, lines, marked, question, user
-from tests.support import CLAUDE, GPT_EXPLICIT, MARK, Telemetry, chat_usage, completion, text_block
+from tests.support import CLAUDE, GPT_EXPLICIT, MARK, Telemetry, chat_usage, completion, prose, text_block
 
 ALIBABA, MINIMAX = "https://dashscope-intl.aliyuncs.com/compatible-mode/v1", "https://api.minimax.io/anthropic"
 OPENROUTER, BEDROCK = "https://openrouter.ai/api/v1", "https://bedrock-mantle.us-east-2.api.aws/openai/v1"
@@ -247,3 +247,13 @@ def test_apply_is_not_advised_when_the_callers_markers_take_every_slot(clock):
         app.claude(system=SYSTEM, messages=turns)
 
     assert advice(clock, traffic)[1:] == (False, 1)
+
+
+def test_a_call_that_had_apply_is_not_told_that_apply_would_have_saved(telemetry, agent):
+    recorder = telemetry.instrument(caching="apply")
+    for number in *range(20), 19, 19:  # By the time that a document comes back, placement has stopped writing them.
+        content = [text_block(prose(f"document {number}", 24_000)), text_block(f"Question {len(telemetry.calls)}?")]
+        agent.claude.messages.create(model=CLAUDE, max_tokens=9, messages=[{"role": "user", "content": content}])
+    (miss,) = (miss for miss in recorder.report().misses if miss.cause == "not-marked")
+    assert "apply" not in miss.fix
+    assert not any("apply_saves_usd" in name for call in telemetry.calls for name in call)

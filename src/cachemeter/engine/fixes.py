@@ -13,7 +13,8 @@ _MARKING = _MARK_OR_APPLY, causes.MARK_EARLIER, causes.SPLIT_AND_MARK
 def with_fixes_that_work(call: Evidence, shortfall: Shortfall) -> Shortfall:
     shortfall = _with_markers_that_work(call, shortfall)
     fixes = [each.fix for each in shortfall.faults]
-    return _with_a_wait_that_works(call, shortfall) if _WAIT_OR_HOLD in fixes else shortfall
+    shortfall = _with_a_wait_that_works(call, shortfall) if _WAIT_OR_HOLD in fixes else shortfall
+    return _without_apply(shortfall, causes.BY_HAND) if call.we_place_markers else shortfall  # It was on already.
 
 
 def _with_a_wait_that_works(call: Evidence, shortfall: Shortfall) -> Shortfall:
@@ -41,6 +42,10 @@ def _with_markers_that_work(call: Evidence, shortfall: Shortfall) -> Shortfall:
         instead = {_MARK_OR_APPLY: causes.MARK_BY_HAND}
     else:
         return shortfall
+    return _without_apply(shortfall, instead)
+
+
+def _without_apply(shortfall: Shortfall, instead: dict[str, str]) -> Shortfall:
     faults = [each._replace(fix=instead.get(each.fix, each.fix)) for each in shortfall.faults]
     return shortfall._replace(faults=faults, apply_would_mark=False)
 
