@@ -96,7 +96,7 @@ class LateReturns:
         pause = seconds - (turns - 1) * usual
         if pause < capability.lifetime_seconds:
             self.turn_seconds = usual + (per_turn - usual) / tuning.RECENT_PROMPTS
-        elif pause < (capability.long_lifetime_seconds or 0):
+        elif pause < turns * (capability.long_lifetime_seconds or 0):
             self.returned += size
 
     def count_offer(self, size: int) -> None:

@@ -116,7 +116,11 @@ class Reuse:
         turns = prompt.new_turns if goes_on else 1  # Each turn that we missed renewed the entry, on another worker.
         if returned:
             (position, offer), blocks = returned[-1], prompt.shape.blocks
-            expired_bytes = max(blocks.ends[position] - blocks.bytes_before(prompt.repeated), 0)
+            # A pause among turns that we missed came, on average, when the conversation had half of them.
+            bytes_at_pause = blocks.ends[position] + (blocks.ends[-1] - blocks.ends[position]) * (turns - 1) // (
+                2 * turns
+            )
+            expired_bytes = max(bytes_at_pause - blocks.bytes_before(prompt.repeated), 0)
             offer.late.count_return(expired_bytes, prompt.time - offer.time, turns, capability)
         for position, offer in returned:
             seconds = prompt.time - offer.time
