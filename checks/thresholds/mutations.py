@@ -20,6 +20,7 @@ gate = _tests_in("tests/thresholds/test_gate.py")
 gate_rules = _tests_in("tests/planning/test_gate.py")
 placement = _tests_in("tests/thresholds/test_placement.py")
 dearer = _tests_in("tests/planning/test_never_dearer.py")
+explicit = _tests_in("tests/planning/test_explicit_mode.py")
 learned = _tests_in("tests/planning/test_learned.py")
 hosts = _tests_in("tests/planning/test_hosts.py")
 fan_out = _tests_in("tests/planning/test_fan_out.py")
@@ -91,6 +92,8 @@ _PLACEMENT = [
     ("PATIENCE_FOR_A_TURN", 80, placement("the_last_turn_of_chats_of_one_length_is_not_written")),
     ("MOST_PATIENCE", 8, _TENANTS),
     ("MOST_PATIENCE", 250, gate_rules("wholly_new_prompts_close_the_floor_later")),
+    ("PATIENCE_WITH_OWN_MARKERS", 5, explicit("an_application_with_markers_keeps_its_writes_until_many_have_failed")),
+    ("PATIENCE_WITH_OWN_MARKERS", 999, explicit("an_application_with_markers_keeps_its_writes_until_many_have_failed")),
     ("PATIENCE_ROUNDS", 0, placement("a_conversation_among_slower_ones_is_given_time_for_its_next_turn")),
     ("PATIENCE_ROUNDS", 200, placement("the_last_turn_of_chats_of_one_length_is_not_written")),
     ("PRIOR_WEIGHT", 0.1, placement("one_conversation_that_ends_does_not_stop_the_next_being_cached")),

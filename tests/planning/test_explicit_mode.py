@@ -67,6 +67,13 @@ def test_conversations_keep_the_implicit_mode(agent, wire):
     assert not any("prompt_cache_options" in body for body in agent.transport.bodies)
 
 
+def test_an_application_with_markers_keeps_its_writes_until_many_have_failed(agent, wire):
+    kind = "text" if wire == "chat" else "input_text"
+    system = [{"type": kind, "text": SYSTEM, "prompt_cache_breakpoint": {"mode": "explicit"}}]
+    rows = [ask(agent, wire, conversation(1, number, 3000), system) for number in range(104)]
+    assert [bool(row.write) for row in rows] == [True] * 101 + [False] * 3
+
+
 def test_the_last_turn_of_a_chat_reads_the_one_before_in_explicit_mode(agent, wire):
     for number in range(12):
         first, last = (ask(agent, wire, conversation(turns, number, 8000)) for turns in (1, 2))

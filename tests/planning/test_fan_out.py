@@ -168,6 +168,13 @@ def test_ten_questions_on_a_document_write_it_once(telemetry, runner, stream):
         assert span.attributes.get("cachemeter.held.seconds", 0) <= (span.end_time - span.start_time) / 1e9 + 1e-3
 
 
+def test_a_fan_out_is_held_although_the_application_marks_only_its_system_prompt(telemetry):
+    provider = Provider()
+    create, system = provider.client("anthropic", True).messages.create, [marked(lines("rules", 1100))]
+    anyio.run(in_tasks, lambda number: create(**about(number, system=system)))
+    assert provider.share < 0.35
+
+
 def test_threads_that_arrive_together_have_one_leader(telemetry):
     interval, together = sys.getswitchinterval(), threading.Barrier(10)
     sys.setswitchinterval(1e-6)

@@ -128,6 +128,12 @@ def test_questions_on_a_pdf_read_it_whatever_its_bytes(writer, via):
     assert share(applied(steps_of(prompts), provider, clock)) < 0.22
 
 
+def test_one_off_files_soon_stop_being_written_however_small_they_look(writer):
+    head = Prompt(system=(writer.text(1500, 1500),))
+    prompts = [head.then(user(Attachment("document", "file", f"file_{n}"), "Summarise.")) for n in range(10)]
+    assert not any(row.write for row in applied(steps_of(prompts))[6:])
+
+
 def short_chats(writer, count, turns):
     head = Prompt(system=(writer.text(1200, 1200),))
     for _ in range(count):

@@ -23,7 +23,7 @@ class FreeCache:
     def note(self, call: Evidence) -> None:
         """`call` had no markers, and its reads were measured."""
         prompt, shape = call.prompt, call.prompt.shape
-        if prompt.closest and prompt.closest.number in prompt.unanswered:
+        if prompt.closest_is_unanswered:
             return  # Neither cache need have had its prefix yet.
         repeated = prompt.repeated
         if call.capability.marks_whole_messages and repeated < shape.layout.length:

@@ -107,6 +107,10 @@ class Comparison(NamedTuple):
     latest_answered: Remembered | None = None
     """Of the same origin. On a busy site, all the recent prompts can be unanswered."""
 
+    @property
+    def closest_is_unanswered(self) -> bool:
+        return self.closest is not None and self.closest.number in self.unanswered
+
 
 def _prefix_keys(shape: Shape, account: int, model: str) -> list[int]:
     links = list(map(hash, enumerate(shape.blocks.fingerprints)))

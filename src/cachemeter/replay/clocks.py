@@ -31,16 +31,19 @@ class _Call:
 class ClockCheck:
     def __init__(self) -> None:
         self._calls: BoundedDict[int | None, _Call] = BoundedDict(_CALLS_KEPT)
-        self._latest = -math.inf
+        self._latest: tuple[float, str, int] = -math.inf, "", 0
 
-    def note_event(self, time: float) -> None:
-        self._latest = max(self._latest, time)
+    def note_event(self, time: float, worker: str, tick: int) -> None:
+        self._latest = max(self._latest, (time, worker, tick))
 
     def note(self, number: int, record: Record) -> None:
         """`number` is the engine's, for a call that it has just been told was sent."""
         request, sent, read = record.request, record.sent.time, record.outcome.measured.usage.read or 0
         readable = record.ended if request.target.capability.readable_at_end else record.started or record.ended
-        self._calls[number] = _Call(request.worker.name, sent, readable.time, read, sent < self._latest)
+        time, worker, tick = self._latest
+        # A worker's clock can step back, and then its ticks still show that its calls are in order.
+        is_late = sent < time and (worker != request.worker.name or record.sent.tick < tick)
+        self._calls[number] = _Call(request.worker.name, sent, readable.time, read, is_late)
 
     def checked(self, result: Result) -> Result:
         miss, call = result.miss, self._calls.get(result.number)

@@ -30,12 +30,12 @@ class _Replay:
         self._flights: dict[int, Flight] = {}
 
     def take(self, event: Event) -> Result | UnmeteredRequest | None:
-        time, _, kind, record = event
+        time, tick, kind, record = event
         if isinstance(record, UnmeteredRequest):
             return record if time < self._until else None
         if record.sent.time >= self._until:
             return None
-        self._clocks.note_event(time)
+        self._clocks.note_event(time, record.request.worker.name, tick)
         if kind == SENT:
             flight = self._flights[id(record)] = self._engine.sent(record.request, time)
             if flight.remembered:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ...model.blocks import MEDIA
 from ...model.capability import Capability
 from .. import tuning
 from ..history import Comparison
@@ -61,8 +62,10 @@ def _late_returns(
 def prior_of(prompt: Comparison, given: Circumstances, situation: Situation, chance: float, stretch: range) -> Prior:
     """`chance` is that of the offer's place."""
     shape, patience = prompt.shape, _patience(prompt, stretch, has_other_workers=given.has_other_workers)
-    writes_everything = given.capability.implicit_breakpoint and shape.implicit
-    if shape.markers and not writes_everything:  # The application has said what repeats, so more needs evidence.
+    may_be_of_a_fan_out = given.would_wait and stretch.stop <= prompt.repeated
+    if shape.markers and not may_be_of_a_fan_out:  # The application has chosen, so any change needs evidence.
+        if given.capability.implicit_breakpoint and shape.implicit:  # Its choice is to write everything.
+            return Prior(tuning.LIKELY, tuning.PRIOR_WEIGHT, max(patience, tuning.PATIENCE_WITH_OWN_MARKERS))
         return Prior(tuning.UNLIKELY, tuning.FIRM_PRIOR_WEIGHT, patience)
     if situation.after_a_pause:
         return Prior(min(chance, tuning.UNSURE), tuning.PRIOR_WEIGHT, patience)
@@ -78,7 +81,9 @@ def prior_of(prompt: Comparison, given: Circumstances, situation: Situation, cha
 def _patience(prompt: Comparison, stretch: range, *, has_other_workers: bool) -> float:
     blocks, closest = prompt.shape.blocks, prompt.closest
     if not prompt.new_turns:  # Many may start together, and the less each would write, the more can be waited for.
-        bytes_at_stake = blocks.bytes_in(range(min(stretch.start, prompt.known), stretch.stop))
+        at_stake = range(min(stretch.start, prompt.known), stretch.stop)
+        may_be_huge = MEDIA in blocks.kinds[at_stake.start : at_stake.stop]
+        bytes_at_stake = blocks.ends[-1] if may_be_huge else blocks.bytes_in(at_stake)
         patience = min(tuning.PROMPTS_AT_STAKE * blocks.ends[-1] / bytes_at_stake, tuning.MOST_PATIENCE)
     else:  # Other workers' returns show only while they go on writing, so to give up can be for good.
         patience = tuning.MOST_PATIENCE if has_other_workers else tuning.PATIENCE_FOR_A_TURN

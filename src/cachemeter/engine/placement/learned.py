@@ -152,8 +152,7 @@ def _just_left(prompt: Comparison, overlapped: PlacedOffers) -> int:
     """How many leading blocks left with another call a moment ago. To write them is that call's affair."""
     if not overlapped or prompt.time - overlapped[-1][1].time >= tuning.TOGETHER_SECONDS:
         return 0
-    all_known_is_in_flight = prompt.closest and prompt.closest.number in prompt.unanswered
-    return prompt.known if all_known_is_in_flight else overlapped[-1][0] + 1
+    return prompt.known if prompt.closest_is_unanswered else overlapped[-1][0] + 1
 
 
 def _markable_places(prompt: Comparison, relation: str, given: Circumstances, first_cacheable: int) -> list[Place]:
