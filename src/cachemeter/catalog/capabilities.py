@@ -117,7 +117,7 @@ def capability_of(wire: str, host_provider: str | None, model: str, asked: Asked
         if bedrock and re.search(_BEDROCK_CLAUDE_SHORT_ONLY, name):
             return replace(claude, long_lifetime_seconds=None)
         if wire in ("anthropic", "converse"):
-            return claude
+            return replace(claude, joins_tool_blocks=wire == "anthropic" and not bedrock)
         takes_markers = wire == "chat" and host_provider == "openrouter"
         return replace(claude, fields=("system", "messages") if takes_markers else (), marker_key="cache_control")
     if re.search(_GPT_WITH_MARKERS, name):

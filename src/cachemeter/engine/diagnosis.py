@@ -45,7 +45,7 @@ def diagnose(call: Evidence, balance: Balance, *, has_other_workers: bool) -> Ve
         return Verdict(cost.causes_alone(with_hindrances(call, shortfall)) if shortfall else None, held)
     if prompt.closest and not held and call.input - call.read > tuning.NOISE_TOKENS:
         cache = MarkedPrefix if call.takes_markers else AutomaticPrefix
-        shortfall = _together(shortfall, cache(call, prompt.closest).shortfall())
+        shortfall = _together(shortfall, cache(call, prompt.closest).shortfall(), prompt.shape.layout.system_end)
     if shortfall and not shortfall.is_recoverable:
         shortfall = _as_a_new_variant(call, prompt.repeated) or shortfall
     elif not shortfall and prompt.closest and is_not_stored_yet(call.visit, prompt.closest):
@@ -76,13 +76,14 @@ def _is_another_workers_conversation(call: Evidence, has_other_workers: bool) ->
     return prompt.shape.blocks.fingerprints[prompt.known] not in prompt.predecessor.call.shape.blocks.fingerprints
 
 
-def _together(displaced: Shortfall | None, unchanged: Shortfall | None) -> Shortfall | None:
+def _together(displaced: Shortfall | None, unchanged: Shortfall | None, head: int) -> Shortfall | None:
     if displaced is None or unchanged is None:
         return displaced or unchanged
     if any(each.cause == causes.SETTINGS_CHANGED for each in displaced.faults):
         return displaced  # on some models a setting spoils more of the prompt than the docs say
     gains_little = displaced.tokens - unchanged.tokens < tuning.NEGLIGIBLE_SHARE * unchanged.tokens
-    if gains_little and all(each.fix == causes.SPLIT_AND_MARK for each in displaced.faults):
+    is_in_messages = unchanged.last_position >= head
+    if gains_little and is_in_messages and all(each.fix == causes.SPLIT_AND_MARK for each in displaced.faults):
         return unchanged  # as when a stock question follows a document that was sent before
     apart = [each for each in unchanged.faults if each.cause in _APART_FROM_ANY_CHANGE]
     return displaced._replace(faults=[*displaced.faults, *apart])

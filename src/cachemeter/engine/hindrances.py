@@ -81,13 +81,12 @@ def is_out_of_reach(visit: Visit, position: int) -> bool:
     lookback = 1 if is_explicit else visit.capability.lookback
     if to_next_marker is None or lookback is None or to_next_marker < lookback:
         return False
-    return to_next_marker - _joined_blocks(visit.prompt.shape, position, position + to_next_marker) >= lookback
+    if visit.capability.joins_tool_blocks:
+        to_next_marker -= _joined_blocks(visit.prompt.shape, position, position + to_next_marker)
+    return to_next_marker >= lookback
 
 
 def _joined_blocks(shape: Shape, first: int, last: int) -> int:
-    """Anthropic's own API looks back over a run of tool calls, or of their results, as over one block."""
-    if shape.wire != "anthropic":
-        return 0
     joined = 0
     for column, value in (shape.blocks.kinds, CALL), (shape.blocks.roles, TOOL_RESULT):
         joined += len(re.findall(b"(?=%c%c)" % (value, value), column[first : last + 1]))

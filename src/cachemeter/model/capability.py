@@ -42,6 +42,8 @@ class Capability:
     """What a call writes can be read only once its response has ended, and not from its start."""
     marks_whole_messages: bool = False
     """A marker counts as standing at the end of its message."""
+    joins_tool_blocks: bool = False
+    """The lookback counts a run of tool calls, or of their results, as one block."""
 
     def __post_init__(self) -> None:
         if self.mode not in get_args(CacheMode):

@@ -39,6 +39,7 @@ class Capability(_Stored, frozen=True):
     unread_tail_tokens: Count = 0
     stores_on_second_use: bool = False
     strips_thinking: bool = False
+    joins_tool_blocks: bool = False
     automatic_when_unmarked: bool = False
     readable_at_end: bool = False
     marks_whole_messages: bool = False
