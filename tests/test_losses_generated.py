@@ -1,4 +1,4 @@
-"""Cases from the miss benchmark that no hand-written site covers."""
+"""Cases from the miss benchmark that the other tests do not cover."""
 
 import pytest
 
