@@ -113,7 +113,7 @@ PATIENCE_FOR_A_TURN = 8
 MOST_PATIENCE = 25
 """So many tenants or chats can start together. Each one more adds 0.3% to a bill of 80 prompts that never repeat."""
 PATIENCE_WITH_OWN_MARKERS = 100
-"""Before we switch off writes that an application with markers would make. No process of fewer calls loses by it."""
+"""Before we switch off writes that an application with markers would make. By judgement: a large batch of chats."""
 PATIENCE_ROUNDS = 3
 """Returns that have been slow are waited for this many times as long. At 2, the chat trace costs up to 1% more."""
 PRIOR_WEIGHT, FIRM_PRIOR_WEIGHT = 3, 12

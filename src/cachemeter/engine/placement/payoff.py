@@ -82,7 +82,7 @@ def choose(
             worth = 0 if is_reached_anyway and prospect.name != SYSTEM_PROMPT else WORTH_OF_A_READ
         else:
             shallower = prospects[index - 1].position if index else -1
-            protected_bytes = shape.blocks.ends[position] - shape.blocks.bytes_before(shallower + 1)
+            protected_bytes = shape.blocks.bytes_in(range(shallower + 1, position + 1))
             # Any inner marker may yet be needed, and most of all one where prompts have parted before.
             needed_anyway = tuning.LIKELY if prospect.name == REPEATED else tuning.UNLIKELY
             worth = (chance - chance_of_deepest + needed_anyway) * protected_bytes
@@ -114,7 +114,7 @@ def _what_pays(
     for (position, _, _, offer), chance in zip(prospects, chances, strict=True):
         if position < start:
             continue
-        size, start = shape.blocks.ends[position] - shape.blocks.bytes_before(start), position + 1
+        size, start = shape.blocks.bytes_in(range(start, position + 1)), position + 1
         saving += size * _gain(chance, prices.read, prices.write)
         if prices.write_long is not None:
             rewrites_spared = offer.late.per_byte() if offer else 0
@@ -131,7 +131,7 @@ def _explicit_mode_pays(shape: Shape, deepest: int) -> bool:
     last_markable = blocks.nearest_markable(shape.layout.length - 1)
     if shape.mode_is_fixed or last_markable is None or deepest >= last_markable:
         return False
-    spared_bytes = blocks.ends[-1] - blocks.bytes_before(deepest + 1)
+    spared_bytes = blocks.bytes_in(range(deepest + 1, shape.layout.length))
     return (
         spared_bytes >= tuning.SMALLEST_LOSS_TOKENS * tuning.USUAL_BYTES_PER_TOKEN
         or MEDIA in blocks.kinds[deepest + 1 :]
