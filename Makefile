@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint
 
 demo: $(VENV)/.demo
-	$(BIN)/cachemeter demo
+	$(BIN)/cachemeter demo --html demo.html
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4

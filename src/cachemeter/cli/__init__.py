@@ -10,12 +10,13 @@ import sys
 from collections.abc import Sequence
 
 _COMMANDS = {
-    "demo": "run a short agent against a simulated provider and print its report",
+    "demo": "watch a bad deploy get found, priced and fixed, on a simulated provider",
     "run": "run a program, with all its Python workers, and print one report at its end",
-    "report": "print one report from the records of any number of processes",
+    "report": "print one report from the records of any number of processes, or from logs",
     "serve": "receive the records and spans of a fleet over OTLP, and serve a live report",
     "compare": "compare two releases, periods or folders of records, and hold them to limits",
     "baseline": "store the figures of some records, for compare",
+    "simulate": "serve a simulated provider on this machine, to test against at no charge",
     "doctor": "show which SDKs are metered and where telemetry goes",
     "dashboards": "write the Grafana dashboards and alert rules to a folder",
 }

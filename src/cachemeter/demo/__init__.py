@@ -1,1 +1,4 @@
-"""What `cachemeter demo` runs. Its modules import the anthropic and openai SDKs."""
+"""What `cachemeter demo` runs: `story` deploys the `releases` of a `shop` to `workers`, and tells what happened.
+
+Only `shop` imports the anthropic and openai SDKs, and only the workers import `shop`.
+"""

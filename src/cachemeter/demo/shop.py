@@ -10,6 +10,8 @@ import openai
 from anthropic.types import MessageParam, ToolParam
 from openai.types.chat import ChatCompletionFunctionToolParam, ChatCompletionMessageParam
 
+from .releases import Release
+
 CLAUDE, GPT = "claude-sonnet-4-6", "gpt-4.1"
 
 _GOODS = ("tents", "boots", "stoves", "jackets", "lamps", "packs", "ropes", "maps", "kayaks", "skis")
@@ -32,7 +34,8 @@ def _question(order: int) -> str:
 
 
 class Shop:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, release: Release) -> None:
+        self._release = release
         # trust_env=False keeps loopback traffic away from the user's proxy.
         self._anthropic = anthropic.Anthropic(
             base_url=url, api_key="demo", http_client=anthropic.DefaultHttpxClient(trust_env=False)
@@ -61,23 +64,23 @@ class Shop:
                 {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call_id, "content": result}]},
             ]
 
-    def support_chat(self, order: int, now: datetime | None) -> None:
-        clock = f"The time is {now:%Y-%m-%d %H:%M:%S}.\n" if now else ""
-        system = f"You answer the customers of an outdoor shop.\n{clock}{_HANDBOOK}"
+    def support_chat(self, order: int) -> None:
+        clock = {self._release.clock: f"\nThe time is {datetime.now().isoformat()}."}
+        system = f"You answer the customers of an outdoor shop.{clock.get('system prompt', '')}\n{_HANDBOOK}"
         with self._anthropic.messages.stream(
             model=CLAUDE,
             max_tokens=300,
             system=[{"type": "text", "text": system, "cache_control": {"type": "ephemeral"}}],
-            messages=[{"role": "user", "content": _question(order)}],
+            messages=[{"role": "user", "content": _question(order) + clock.get("last message", "")}],
         ) as stream:
             stream.until_done()
 
-    def order_search(self, order: int, *, shuffle_tools: bool) -> None:
+    def order_search(self, order: int) -> None:
         tools: list[ChatCompletionFunctionToolParam] = [
             {"type": "function", "function": {"name": name, "description": text, "parameters": _PARAMETERS}}
             for name, text in _TOOLS.items()
         ]
-        if shuffle_tools:
+        if self._release.shuffles_tools:
             random.Random(order).shuffle(tools)
         messages: list[ChatCompletionMessageParam] = [
             {"role": "system", "content": f"You find the order that a customer means.\n{_HANDBOOK}"},

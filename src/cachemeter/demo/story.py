@@ -1,109 +1,103 @@
-"""The demo's two scenes. Every figure that they print comes from a report."""
+"""The demo's story. Every figure, cause and fix that it prints comes from a report on the workers' records."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from datetime import datetime, timedelta
-from tempfile import TemporaryDirectory
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 
-from ..live.options import Caching
-from ..live.runtime import instrument, uninstrument
-from ..live.turns import Turn
 from ..model.claim import Known
-from ..model.forecast import APPLY
 from ..replay.reporting import read_report
+from ..report import advice, words
+from ..report.actions import Action
 from ..report.report import Report
 from ..report.text import table, wrap
 from ..report.words import dollars, percent, short
 from ..simulator import SimulatedProvider, serve
-from .shop import Shop
+from .releases import BAD, FIRST, FIXED, Release
+from .workers import WORKERS, WorkerError, deploy
 
 SIMULATED = "The provider is simulated: token counts come from a local model of its cache, at real list prices."
-
-_AGENT_STEPS = 8
-_ORDERS_BEFORE_DEPLOY, _ORDERS_AFTER_DEPLOY = range(1001, 1011), range(1011, 1017)
-
-
-@contextmanager
-def _shop() -> Iterator[Shop]:
-    """With a provider of its own, whose cache starts empty."""
-    with serve(SimulatedProvider()) as url, closing(Shop(url)) as shop:
-        yield shop
+_LATENCY_SECONDS = 0.06  # Each release then lasts a few seconds, which is enough for the timeline.
+_INDENT = "   "
 
 
-@contextmanager
-def _recording() -> Iterator[str]:
-    with TemporaryDirectory(prefix="cachemeter-demo-") as folder:
-        instrument(record=folder)
-        try:
-            yield folder
-        finally:
-            uninstrument()
+def _say(text: str, lead: str = _INDENT) -> None:
+    print(*wrap(text, lead), sep="\n", flush=True)
 
 
-def _say(text: str, lead: str = "") -> None:
-    print(*wrap(text, lead), sep="\n")
+def _step(number: int, text: str) -> None:
+    print()
+    _say(text, f"{number}. ")
 
 
-def _heading(text: str) -> None:
-    print(f"\n{text}\n{'-' * len(text)}")
+def _table(rows: Iterable[Sequence[str]]) -> None:
+    print(*(f" {line}" for line in table(list(rows))), sep="\n", flush=True)
 
 
-def _run_agent(shop: Shop, caching: Caching) -> Report:
-    with Turn(f"refund-agent-{caching}", caching=caching) as turn:
-        shop.refund_agent(order=1000, steps=_AGENT_STEPS)
-    return turn.report()
-
-
-def _bill(label: str, report: Report) -> tuple[str, ...]:
-    tokens = map(short, (report.read_tokens, report.write_tokens, report.fresh_tokens))
-    return label, str(report.total_calls), *tokens, short(report.hit_rate, percent), short(report.spent_usd, dollars)
-
-
-def _before_and_after_apply(unmarked: Shop, marked: Shop, records: str) -> None:
-    _heading('1. The same agent, before and after caching="apply"')
-    before = _run_agent(unmarked, "observe")
-    forecast = next(row for row in read_report(records).forecasts if row.change == APPLY)
-    after = _run_agent(marked, "apply")
-    columns = "", "calls", "read", "written", "fresh", "hit rate", "input bill"
-    print(*table([columns, _bill("before", before), _bill("after", after)]), sep="\n")
-    if isinstance(before.spent_usd, Known) and isinstance(after.spent_usd, Known):
-        share = after.spent_usd.value / before.spent_usd.value
-        _say(f"The agent sets no cache markers. With cachemeter's, it pays {share:.0%} of its old bill.")
-        saved, foreseen = dollars(before.spent_usd.value - after.spent_usd.value), short(forecast.saved_usd, dollars)
-        _say(f"That saves {saved}. From the first run's records alone, the forecast was {foreseen}.")
-
-
-def _serve_orders(shop: Shop, orders: range, *, deployed: bool) -> str:
-    """Returns the hit rate."""
-    with Turn() as period:
-        for order in orders:
-            with Turn("support-chat"):
-                shop.support_chat(order, datetime(2027, 1, 4, 9) + timedelta(seconds=order) if deployed else None)
-            with Turn("order-search"):
-                shop.order_search(order, shuffle_tools=deployed)
-    return short(period.report().hit_rate, percent)
-
-
-def _deploy(shop: Shop, records: str) -> Report:
-    _heading("2. A deploy breaks the cache")
-    before = _serve_orders(shop, _ORDERS_BEFORE_DEPLOY, deployed=False)
-    after = _serve_orders(shop, _ORDERS_AFTER_DEPLOY, deployed=True)
-    with Turn("daily-digest"):
-        shop.daily_digest()
-    _say(
-        "The deploy puts a clock in one site's system prompt and shuffles another's tools. "
-        f"The hit rate goes from {before} to {after}. cachemeter sees only the traffic, and reports:"
-    )
-    report = read_report(records)
-    print(f"\n{report}")
+def _run(release: Release, url: str, records: str) -> Report:
+    """Returns the report on this release's calls."""
+    start = datetime.now(UTC)
+    deploy(release, url, records)
+    report = read_report(records, since=start)
+    if not report.total_calls:
+        raise WorkerError(f"the workers of release {release.version} could record nothing in {records}")
+    hit_rate, bill = short(report.hit_rate, percent), short(report.spent_usd, dollars)
+    _say(f"{report.total_calls} calls: {hit_rate} of their input came from the cache. Input bill: {bill}.")
     return report
 
 
-def tell() -> Report:
-    """Print both scenes, and return the report of the second."""
-    _say("The real anthropic and openai SDKs call a server on this machine. No key is used, nothing is paid.")
-    _say(SIMULATED)
-    with _shop() as unmarked, _shop() as marked, _recording() as records:
-        _before_and_after_apply(unmarked, marked, records)
-    with _shop() as deployed, _recording() as records:
-        return _deploy(deployed, records)
+def _name_the_faults(action: Action, report: Report, earlier: Report) -> None:
+    old_faults = {(miss.site, miss.cause) for miss in earlier.misses}
+    for miss in (report.misses[index] for saving in action.sites for index in saving.misses):
+        age = f"as in {FIRST.version}" if (miss.site, miss.cause) in old_faults else f"new in {BAD.version}"
+        print()
+        _say(f"{miss.site} lost {words.lost(miss)} to {miss.cause}, {age}.")
+        _say(": ".join(filter(None, (advice.problem(miss.cause), words.culprit(miss)))) + ".", f"{_INDENT}  Why: ")
+        _say(action.fix, f"{_INDENT}  Fix: ")
+
+
+def _forecast_bills(report: Report) -> dict[str, tuple[float, float]]:
+    """The input bill of each site that has an action, as it was and as it would be."""
+    spent = {site.site: site.spent_usd for site in report.sites}
+    bills: dict[str, tuple[float, float]] = {}
+    for saving in (saving for action in report.actions for saving in action.sites):
+        if isinstance(bill := spent[saving.site], Known) and isinstance(saving.saved_usd, Known):
+            bills.setdefault(saving.site, (bill.value, bill.value - saving.saved_usd.value))
+    return bills
+
+
+def _compare_bills(bills: dict[str, tuple[float, float]], after: Report) -> None:
+    spent = {site.site: site.spent_usd for site in after.sites}
+    rows = [(site, *map(dollars, figures), short(spent[site], dollars)) for site, figures in bills.items()]
+    print()
+    _table([("input bill", f"release {BAD.version}", "forecast", f"release {FIXED.version}"), *rows])
+
+
+def tell(records: str) -> Report:
+    """Prints the story, and returns the report on all three releases."""
+    _say(
+        f"A shop answers its customers with the real anthropic and openai SDKs, on {WORKERS} worker processes. "
+        f"{SIMULATED} No key is used, and nothing is paid.",
+        "",
+    )
+    with serve(SimulatedProvider(latency=_LATENCY_SECONDS)) as url:
+        _step(1, f"Release {FIRST.version} serves a batch of orders.")
+        first = _run(FIRST, url, records)
+
+        _step(2, f"Release {BAD.version} serves the same orders. Nothing fails, but the bill jumps.")
+        bad = _run(BAD, url, records)
+
+        _step(3, "cachemeter's report, from all the workers' records, says why:")
+        for action in bad.actions:
+            _name_the_faults(action, bad, first)
+
+        bills = _forecast_bills(bad)
+        before, forecast = (dollars(sum(pair[side] for pair in bills.values())) for side in (0, 1))
+        _step(4, f"It forecasts that these fixes would take the bill from {before} to {forecast}.")
+
+        _step(5, f"Release {FIXED.version} makes the fixes, and serves the same orders.")
+        _compare_bills(bills, _run(FIXED, url, records))
+    report = read_report(records)
+    if report.unmeasured_calls:
+        unmeasured = words.counted(report.unmeasured_calls)
+        print()
+        _say(f"The bills leave out {unmeasured} with no token counts: their cost is unknown, not $0.", "")
+    return report
