@@ -75,6 +75,8 @@ def main(arguments: argparse.Namespace) -> int:
     settings = list(_settings())  # first, since importing an SDK can load a .env file
     os.environ.update(_OFFLINE)
     recorder = instrument(tracer_provider=trace.NoOpTracerProvider(), meter_provider=metrics.NoOpMeterProvider())
+    if sys.stderr and sys.stderr.isatty():
+        print("Importing each SDK and testing it, which can take several seconds...", file=sys.stderr)
     try:
         with warnings.catch_warnings(action="ignore"):
             findings = {sdk: _examine(trigger, sdk, recorder) for trigger, sdk in SDKS.items()}

@@ -7,9 +7,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..report import page as report_html
-from ..report.report import Report
+if TYPE_CHECKING:
+    from ..report.report import Report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,14 +31,16 @@ def writable(name: str) -> str:
     return str(Path(name).absolute())
 
 
-def _contents(report: Report, json_file: str | None, html_file: str | None, note: str) -> Iterator[tuple[str, str]]:
+def _contents(report: "Report", json_file: str | None, html_file: str | None, note: str) -> Iterator[tuple[str, str]]:
     if json_file:
         yield json_file, json.dumps(({"note": note} if note else {}) | report.to_dict(), indent=1) + "\n"
     if html_file:
-        yield html_file, report_html.render(report, note)
+        from ..report import page  # Every command imports this module, and few write a page.
+
+        yield html_file, page.render(report, note)
 
 
-def write(report: Report, json_file: str | None, html_file: str | None, note: str = "") -> list[str]:
+def write(report: "Report", json_file: str | None, html_file: str | None, note: str = "") -> list[str]:
     """Returns a line for each file that could not be written."""
     failures = []
     for name, text in _contents(report, json_file, html_file, note):

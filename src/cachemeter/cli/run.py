@@ -1,6 +1,7 @@
 """`cachemeter run`: start a command whose Python processes all record in one folder, and report on it at the end.
 
 `startup/` gets cachemeter into each process, `metering` runs there, and `supervising` stands in for the program.
+The engine and the report are imported only once it has ended, so that its start does not wait for them.
 """
 
 import argparse
@@ -10,9 +11,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
-from ..live.diffs import stderr_identity
 from ..live.options import (
     CACHING_VARIABLE,
     HOLD_VARIABLE,
@@ -25,11 +25,11 @@ from ..live.options import (
 )
 from ..replay import keys
 from ..replay.errors import RecordError
-from ..replay.reporting import read_report
-from ..report import text
-from ..report.report import Report
 from . import command_line, outputs, progress, supervising
 from .startup import _cachemeter_run as startup
+
+if TYPE_CHECKING:
+    from ..report.report import Report
 
 _STDIN, _STDOUT = 0, 1
 _CANNOT_EXECUTE = 126  # as in a shell
@@ -100,11 +100,14 @@ def _environment(command: list[str], arguments: argparse.Namespace, records: Pat
         RUN_KEEP_VARIABLE: kept,
         RUN_CACHING_VARIABLE: caching,
         HOLD_VARIABLE: None if arguments.hold_fan_out is None else str(arguments.hold_fan_out),
-        RUN_DIFF_VARIABLE: stderr_identity() if arguments.diff else None,
         CACHING_VARIABLE: "off" if caching == "off" else None,  # the kill switch also beats the program's instrument()
         # Loaded before the program, our exit handler runs after all of its own.
         startup.AT_ONCE_VARIABLE: "1" if Path(command[0]).name.startswith("python") else None,
     }
+    if arguments.diff:
+        from ..live.diffs import stderr_identity
+
+        added[RUN_DIFF_VARIABLE] = stderr_identity()
     return dict(os.environ) | {name: value for name, value in added.items() if value}
 
 
@@ -117,16 +120,16 @@ def _unused_streams(arguments: argparse.Namespace) -> list[int]:
     return [_STDIN, _STDOUT]
 
 
-def _paragraphs(report: Report, notes: Path, name: str) -> Iterator[str]:
+def _paragraphs(report: "Report", notes: Path, name: str) -> Iterator[str]:
     pythons = []
     with suppress(OSError):
         pythons = sorted(set(os.fsdecode((notes / startup.UNMETERED).read_bytes()).splitlines()))
     if report.total_calls or report.not_counted or report.skipped:
-        yield text.render(report)
+        yield str(report)
     elif pythons:
         yield "cachemeter: no calls were metered, so the hit rate is unknown"
     elif (notes / startup.REACHED).exists():
-        yield text.render(report)
+        yield str(report)
     else:
         yield (
             f"cachemeter: nothing was metered, since {name} never loaded cachemeter.\n"
@@ -147,6 +150,8 @@ def _keeping_the_programs_status() -> Iterator[None]:
 
 
 def _report(arguments: argparse.Namespace, records: Path, name: str) -> None:
+    from ..replay.reporting import read_report
+
     with progress.shown() as advance:
         report = read_report(records, progress=advance)
     failures = outputs.write(report, arguments.json, arguments.html)
