@@ -20,7 +20,7 @@ def test_every_public_name_is_in_the_reference():
     written = set(
         re.findall(r"`([^`]+)`", "".join((ROOT / "docs" / page).read_text() for page in ("reference.md", "misses.md")))
     )
-    assert {*expected, *reasons.SENTENCES, *FIXES, *Options._fields} - written == set()
+    assert {*expected, *reasons.SENTENCES, *FIXES, *Options.__struct_fields__} - written == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

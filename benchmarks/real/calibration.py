@@ -39,8 +39,9 @@ class Guesses:
                 continue
             prompt, start = flight.plan.prompt, 0
             deadline = flight.time + flight.request.target.capability.lifetime_seconds
-            for position, _, chance, offer in flight.plan.outlook.prospects:
-                if offer and chance is not None and deadline <= self._flights[-1].time:
+            for prospect in flight.plan.outlook.prospects:
+                position, chance = prospect.position, prospect.chance
+                if prospect.offer and chance is not None and deadline <= self._flights[-1].time:
                     size = prompt.shape.blocks.bytes_in(range(start, position + 1))
                     yield Guess(chance, size, next_use[prompt.prefix_keys[position]] < deadline)
                 start = position + 1

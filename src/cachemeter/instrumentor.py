@@ -14,7 +14,7 @@ class CachemeterInstrumentor(BaseInstrumentor):  # type: ignore[misc,unused-igno
         return ()  # Each SDK is optional, and is patched when it is imported.
 
     def _instrument(self, **kwargs: Any) -> None:
-        instrument(**{name: value for name, value in kwargs.items() if name in Options._fields})
+        instrument(**{name: value for name, value in kwargs.items() if name in Options.__struct_fields__})
 
     def _uninstrument(self, **kwargs: Any) -> None:
         uninstrument()

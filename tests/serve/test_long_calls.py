@@ -5,6 +5,7 @@ import random
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
 from cachemeter import read_report
 from cachemeter.model.record import Moment, Worker
@@ -73,7 +74,7 @@ def as_they_end(folder, lasting):
         timed.append((times[-1], record, [Moment(time, int(time * 1e6)) for time in times]))
     for place, (ended, record, moments) in enumerate(sorted(timed, key=lambda each: each[0])):
         numbers[worker := place % 3] += 1
-        request = record.request._replace(worker=Worker(f"{worker:012}", "shop"))
+        request = replace(record.request, worker=Worker(f"{worker:012}", "shop"))
         yield ended, chains[worker].line(type(record)(request, record.outcome, *moments), numbers[worker], 0, Key(b""))
 
 

@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Callable, Collection
-from typing import NamedTuple, get_args
+from typing import get_args
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ..model import reasons
 from ..model.markers import Lifetime
@@ -22,7 +25,7 @@ _NO_FINAL_COUNT = {
 """Why a call with an input count has no output count, by the reason that it would have had for no usage."""
 
 
-class _Bill(NamedTuple):
+class _Bill(Struct, frozen=True):
     spent: float
     baseline: float | None
     rates: Rates | None
@@ -50,7 +53,7 @@ def measure(
     if measured.spent is not None or usage.input is None or usage.problem:
         return measured
     bounds = [_most(part, rates_of(part), target) for part in usage.billed_parts]
-    return measured if None in bounds else measured._replace(spent_at_most=sum(filter(None, bounds), 0.0))
+    return measured if None in bounds else replace(measured, spent_at_most=sum(filter(None, bounds), 0.0))
 
 
 def _with_output(measured: Measurement, rates_of: Callable[[Usage], Rates | str], if_missing: str) -> Measurement:
@@ -62,8 +65,8 @@ def _with_output(measured: Measurement, rates_of: Callable[[Usage], Rates | str]
     else:
         cost = _NO_FINAL_COUNT.get(if_missing, reasons.NO_OUTPUT_COUNT)
     if isinstance(cost, str):
-        return measured._replace(output_reason=cost)
-    return measured._replace(output_usd=cost, output_reason=None)
+        return replace(measured, output_reason=cost)
+    return replace(measured, output_usd=cost, output_reason=None)
 
 
 def _most(usage: Usage, found: Rates | str, target: Target) -> float | None:

@@ -1,9 +1,10 @@
 """A fix can cost money on calls that lose nothing. A site's balance carries that cost to the calls that it saves on."""
 
-from typing import NamedTuple
+from msgspec import Struct
+from msgspec.structs import replace
 
 
-class Balance(NamedTuple):
+class Balance(Struct, frozen=True):
     """In dollars."""
 
     long_lifetime_saves: float = 0
@@ -14,4 +15,4 @@ class Balance(NamedTuple):
     """What padding a prefix would have cost so far beyond what it saved, starting with its first write."""
 
     def with_long_lifetime(self, saving: float | None) -> "Balance":
-        return self._replace(long_lifetime_saves=self.long_lifetime_saves + saving) if saving else self
+        return replace(self, long_lifetime_saves=self.long_lifetime_saves + saving) if saving else self

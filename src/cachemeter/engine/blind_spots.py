@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from ..model import causes, reasons
 from ..model.result import Fault, Miss
 from ..model.usage import Usage
@@ -30,7 +32,7 @@ _RULED_OUT = {
 
 def within_sight(verdict: Verdict, blind_spots: Sequence[str], usage: Usage, now: float) -> Verdict:
     if reasons.NO_TIMES in blind_spots or reasons.SAMPLED in blind_spots:
-        verdict = verdict._replace(long_lifetime_saves=None)
+        verdict = replace(verdict, long_lifetime_saves=None)
     for blind_spot in blind_spots:
         miss = verdict.miss
         if miss is None or miss.cause == causes.COLD_START:
@@ -41,9 +43,9 @@ def within_sight(verdict: Verdict, blind_spots: Sequence[str], usage: Usage, now
         if len(kept) == len(miss.faults) and blind_spot not in _HIDING_CONTENT:
             continue
         if kept and _only_lacks_a_later_marker(miss, kept, blind_spot, usage):
-            verdict = verdict._replace(miss=_with_only(miss, kept))
+            verdict = replace(verdict, miss=_with_only(miss, kept))
         else:
-            unpriced = tuple(fault._replace(tokens=None, lost_usd=None) for fault in kept)
+            unpriced = tuple(replace(fault, tokens=None, lost_usd=None) for fault in kept)
             rest = Miss(unpriced, None, compared_with=miss.compared_with) if kept else None
             verdict = Verdict(rest, verdict.undiagnosed or blind_spot)
     return verdict
@@ -70,4 +72,4 @@ def _only_lacks_a_later_marker(miss: Miss, kept: Sequence[Fault], blind_spot: st
 def _with_only(miss: Miss, kept: Sequence[Fault]) -> Miss:
     tokens = None if miss.tokens is None else sum(fault.tokens or 0 for fault in kept)
     lost_usd = None if miss.lost_usd is None else sum(fault.lost_usd or 0 for fault in kept)
-    return miss._replace(faults=tuple(kept), tokens=tokens, lost_usd=lost_usd)
+    return replace(miss, faults=tuple(kept), tokens=tokens, lost_usd=lost_usd)

@@ -2,7 +2,10 @@
 
 from collections import deque
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ..bounded import BoundedDict
 from ..model.capability import Capability
@@ -35,7 +38,7 @@ class Entry:
     """Its marker asked for the long lifetime, and the response says that it was written for the short one."""
 
 
-class Match(NamedTuple):
+class Match(Struct, frozen=True):
     """An entry for a prefix of a prompt. `ready` and `expires` are as they stood when that prompt was sent."""
 
     position: int
@@ -44,7 +47,7 @@ class Match(NamedTuple):
     expires: float
 
 
-class Lookup(NamedTuple):
+class Lookup(Struct, frozen=True):
     deepest: Match | None = None
     live: Match | None = None
     """The deepest one that could be read."""
@@ -52,7 +55,7 @@ class Lookup(NamedTuple):
     """The deepest one that the long lifetime would have kept."""
 
 
-class Visit(NamedTuple):
+class Visit(Struct, frozen=True):
     """One call's dealings with the cache."""
 
     prompt: Comparison
@@ -178,7 +181,7 @@ class Cache:
     def _after_missing(self, visit: Visit, live: Match, write: int) -> Visit:
         """An entry that we took for live was not read. It is gone, unless this call wrote it again."""
         if live.position in visit.marked and write:
-            return visit._replace(writing={**visit.writing, live.position: live.entry})
+            return replace(visit, writing={**visit.writing, live.position: live.entry})
         self._entries.pop(visit.prompt.prefix_keys[live.position], None)
         return visit
 

@@ -1,6 +1,7 @@
 """The engine's events. The package's own docstring gives the theory and the terms."""
 
-from typing import NamedTuple
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ..bounded import BoundedDict
 from ..model import reasons
@@ -27,7 +28,7 @@ from .suspects import Suspects
 from .workers import OtherWorkers
 
 
-class Flight(NamedTuple):
+class Flight(Struct, frozen=True):
     """A call that has been sent. Whoever feeds the engine hands it back with the call's later events."""
 
     request: Request
@@ -95,7 +96,7 @@ class Engine:
             prompt = self.history.compare(request, shape, now)
             lookup = self._cache.look_up(prompt, capability)
         if request.made_explicit:
-            prompt = prompt._replace(shape=shape._replace(implicit=None))
+            prompt = replace(prompt, shape=replace(shape, implicit=None))
         visit = self._cache.visit(prompt, capability, lookup, markers_seen(prompt.shape, request.added, capability))
         if plan:
             self._planner.sent(plan, capability)
@@ -157,7 +158,7 @@ class Engine:
     def _as_written(self, visit: Visit, shape: Shape) -> Visit:
         self._cache.cancel(visit)
         callers_own = markers_seen(shape, (), visit.capability)
-        return self._cache.visit(visit.prompt._replace(shape=shape), visit.capability, visit.lookup, callers_own)
+        return self._cache.visit(replace(visit.prompt, shape=shape), visit.capability, visit.lookup, callers_own)
 
     def _judge(self, flight: Flight, visit: Visit, outcome: Outcome) -> tuple[Verdict, Aftermath]:
         """Diagnose the call, and then learn from its counts."""
@@ -195,12 +196,12 @@ class Engine:
     def _learn_entries(self, flight: Flight, call: Evidence, aftermath: Aftermath) -> Aftermath:
         request = flight.request
         if call.write is None:  # what it left reusable was not measured
-            return aftermath._replace(input=None)
+            return replace(aftermath, input=None)
         if flight.plan and request.added and not call.outcome.markers_rejected:
             self._planner.note_counts(call.visit, request.added, call.read, call.write)
         labels = request.target.provider_label, request.target.model_label, request.site
         cached, last_expiry = self._cache.settle(call.visit, call.outcome.measured.usage, call.ruler, labels) or ((), 0)
-        return aftermath._replace(cached=cached, expires=max(aftermath.expires, last_expiry))
+        return replace(aftermath, cached=cached, expires=max(aftermath.expires, last_expiry))
 
 
 def _aftermath(call: Evidence, verdict: Verdict) -> Aftermath:

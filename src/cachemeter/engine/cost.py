@@ -1,6 +1,7 @@
 """Lost dollars: what following a miss's fixes would have saved on its call."""
 
-from typing import NamedTuple
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ..model import causes
 from ..model.measurement import Measurement, Rates
@@ -10,7 +11,7 @@ from .balance import Balance
 from .shortfall import Evidence, Shortfall
 
 
-class Priced(NamedTuple):
+class Priced(Struct, frozen=True):
     miss: Miss
     long_lifetime_saves: float | None
     balance: Balance
@@ -23,20 +24,20 @@ def priced(call: Evidence, shortfall: Shortfall, balance: Balance) -> Priced:
     if expiry := next((each for each in shortfall.faults if each.cause == causes.EXPIRED), None):
         pays = _long_lifetime_pays(call, long_saves, balance)
         if expiry.fix == causes.FIXES[causes.EXPIRED]:
-            refixed = expiry._replace(fix=causes.USE_THE_LONG_LIFETIME if pays else causes.CALL_MORE_OFTEN)
-            shortfall = shortfall._replace(faults=[refixed if each is expiry else each for each in shortfall.faults])
+            refixed = replace(expiry, fix=causes.USE_THE_LONG_LIFETIME if pays else causes.CALL_MORE_OFTEN)
+            shortfall = replace(shortfall, faults=[refixed if each is expiry else each for each in shortfall.faults])
     if lost_usd is not None and rates:
         if lost_usd > 0 and pays and shortfall.is_recoverable:
             # Its dearer writes since the last pause count against what it saves now.
             gross = shortfall.tokens * ((rates.write or 0) - (rates.read or 0))
             unclaimed = max(balance.long_lifetime_saves - balance.long_lifetime_claimed, 0)
             lost_usd = max(lost_usd - max(gross - unclaimed, 0), 0)
-            balance = balance._replace(long_lifetime_claimed=balance.long_lifetime_claimed + unclaimed)
+            balance = replace(balance, long_lifetime_claimed=balance.long_lifetime_claimed + unclaimed)
         if any(each.cause == causes.BELOW_MINIMUM for each in shortfall.faults):
             lost_usd -= balance.owed + shortfall.padding_written * (rates.write or rates.input)
-            balance = balance._replace(owed=max(-lost_usd, 0))
+            balance = replace(balance, owed=max(-lost_usd, 0))
         lost_usd = max(lost_usd, 0.0)
-    return Priced(_shared_out(shortfall, lost_usd)._replace(long_lifetime_pays=pays), long_saves, balance)
+    return Priced(replace(_shared_out(shortfall, lost_usd), long_lifetime_pays=pays), long_saves, balance)
 
 
 def _long_lifetime_pays(call: Evidence, saving: float | None, balance: Balance) -> bool | None:
@@ -47,7 +48,7 @@ def _long_lifetime_pays(call: Evidence, saving: float | None, balance: Balance) 
 
 def causes_alone(shortfall: Shortfall) -> Miss:
     """For a call whose loss is not known."""
-    faults = tuple(each._replace(tokens=None) for each in _ranked(shortfall))
+    faults = tuple(replace(each, tokens=None) for each in _ranked(shortfall))
     return Miss(faults, None, compared_with=_compared(shortfall))
 
 
@@ -62,7 +63,7 @@ def _shared_out(shortfall: Shortfall, lost_usd: float | None) -> Miss:
     shares = [(each.tokens or 0) / all_weights for each in ranked]
     tokens = [round(share * shortfall.tokens) for share in shares[1:]]
     faults = tuple(
-        each._replace(tokens=its_tokens, lost_usd=None if lost_usd is None else share * lost_usd)
+        replace(each, tokens=its_tokens, lost_usd=None if lost_usd is None else share * lost_usd)
         for each, its_tokens, share in zip(ranked, [shortfall.tokens - sum(tokens), *tokens], shares, strict=True)
     )
     needs_only_a_marker = not others and first.fix in (causes.FIXES[causes.NOT_MARKED], causes.MARK_EARLIER)

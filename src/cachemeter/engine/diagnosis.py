@@ -4,7 +4,8 @@
 A call that cannot be compared with its past has an unknown loss, never one of 0.
 """
 
-from typing import NamedTuple
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ..model import causes, reasons
 from ..model.blocks import HELD
@@ -24,7 +25,7 @@ from .shortfall import Evidence, Shortfall
 _APART_FROM_ANY_CHANGE = (causes.UNEXPLAINED, causes.CONCURRENT_WRITE, causes.MARKERS_DROPPED)
 
 
-class Verdict(NamedTuple):
+class Verdict(Struct, frozen=True):
     miss: Miss | None = None
     undiagnosed: str | None = None
     long_lifetime_saves: float | None = None
@@ -59,8 +60,8 @@ def diagnose(call: Evidence, balance: Balance, *, has_other_workers: bool) -> Ve
         return _unpriced(call, miss, held or undiagnosed, balance)
     if undiagnosed:
         return _unpriced(call, cost.causes_alone(shortfall), undiagnosed, balance)
-    miss, long_saves, balance = cost.priced(call, shortfall, balance)
-    return Verdict(miss, None, long_saves, balance, shortfall.left_out)
+    priced = cost.priced(call, shortfall, balance)
+    return Verdict(priced.miss, None, priced.long_lifetime_saves, priced.balance, shortfall.left_out)
 
 
 def _unpriced(call: Evidence, miss: Miss | None, undiagnosed: str | None, balance: Balance) -> Verdict:
@@ -86,7 +87,7 @@ def _together(displaced: Shortfall | None, unchanged: Shortfall | None, head: in
     if gains_little and is_in_messages and all(each.fix == causes.SPLIT_AND_MARK for each in displaced.faults):
         return unchanged  # as when a stock question follows a document that was sent before
     apart = [each for each in unchanged.faults if each.cause in _APART_FROM_ANY_CHANGE]
-    return displaced._replace(faults=[*displaced.faults, *apart])
+    return replace(displaced, faults=[*displaced.faults, *apart])
 
 
 def _as_a_new_variant(call: Evidence, known: int) -> Shortfall | None:
@@ -96,9 +97,11 @@ def _as_a_new_variant(call: Evidence, known: int) -> Shortfall | None:
     recent = [earlier for earlier in others if call.is_worth_bridging(prompt.time - earlier.time)]
     if prompt.predecessor or not recent:
         return None
-    as_new = prompt._replace(known=known, closest=None, extends_closest=False, relatives=(), recent=recent)
+    as_new = replace(prompt, known=known, closest=None, extends_closest=False, relatives=(), recent=recent)
     repeats = find_repeats(as_new)
-    return repeats and Displacement(call._replace(visit=call.visit._replace(prompt=as_new)), repeats).shortfall()
+    if repeats is None:
+        return None
+    return Displacement(replace(call, visit=replace(call.visit, prompt=as_new)), repeats).shortfall()
 
 
 def _why_not_compared(call: Evidence, repeated: int, shortfall: Shortfall | None) -> str | None:

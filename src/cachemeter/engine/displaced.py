@@ -1,5 +1,7 @@
 """Repeated content that was not read because something before it, or around it, changed."""
 
+from msgspec.structs import replace
+
 from ..model import causes
 from ..model.result import Culprit, Fault
 from . import tuning
@@ -57,9 +59,9 @@ class Displacement:
         lacks_a_marker = unmarked >= tuning.SMALLEST_LOSS_TOKENS
         if lacks_a_marker and not call.we_place_markers and found.faults[-1].fix != causes.REORDER_AND_MARK:
             culprit = Culprit(self._prompt.shape.path(found.last_position))
-            found = found._replace(faults=[*found.faults, fault(causes.NOT_MARKED, culprit, unmarked)])
+            found = replace(found, faults=[*found.faults, fault(causes.NOT_MARKED, culprit, unmarked)])
         if lacks_a_marker or (call.takes_markers and not call.visit.marked):
-            return found._replace(writes_added=writes_that_markers_add(call, found.witnesses, self.repeated))
+            return replace(found, writes_added=writes_that_markers_add(call, found.witnesses, self.repeated))
         return found
 
     def _left_out(self) -> int:
@@ -75,7 +77,7 @@ class Displacement:
             # Even large steps lose what they keep, and a smaller step answers for its share of one.
             kept = max(trim.tokens or 0, 1)
             unavoidable = min(self._left_out() / tuning.LARGE_TRIM_RATIO, kept) / max(found.tokens, kept)
-            return found._replace(share_saved=1 - unavoidable)
+            return replace(found, share_saved=1 - unavoidable)
         if causes.FIXES[causes.HISTORY_REWRITTEN] in fixes:
             return with_history_kept(found, self._left_out())
         return found

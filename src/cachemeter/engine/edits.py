@@ -1,11 +1,11 @@
 """How one block differs from another, going by their pieces."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from ..model.pieces import STAMP_NAMES, Piece, unpack
 
 
-class Edit(NamedTuple):
+class Edit(Struct, frozen=True):
     offset: int
     line: int
     """The character, from 0, and the line, from 1, at which the first piece that differs starts."""

@@ -7,7 +7,8 @@ from bisect import bisect_left
 from collections.abc import Container, Sequence
 from itertools import accumulate, takewhile
 from math import inf
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ..bounded import BoundedDict
 from ..model.blocks import MEDIA, TEXT
@@ -19,7 +20,7 @@ from .hindrances import is_out_of_reach
 from .history import Comparison
 
 
-class Need(NamedTuple):
+class Need(Struct, frozen=True):
     """A large prefix that a call cannot read yet."""
 
     prefix: int
@@ -27,14 +28,14 @@ class Need(NamedTuple):
     """If so, it is the longest that the call could read after a wait. If not, it is the shortest that is worth one."""
 
 
-class Writes(NamedTuple):
+class Writes(Struct, frozen=True):
     first: Sequence[int]
     """The prefixes that a call in flight is the one to write."""
     readable: Sequence[int]
     """Those that its response makes readable, whoever else is writing them."""
 
 
-class _Opening(NamedTuple):
+class _Opening(Struct, frozen=True):
     """A large prefix that ends inside a text, as a document before its question does."""
 
     position: int

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from ..model.capability import Capability
 from ..model.markers import Dropped, Marker, Placement
 from ..model.record import Request
@@ -20,7 +22,7 @@ def fit(plan: Plan, shape: Shape, capability: Capability, chosen: Sequence[Marke
     markers = plan.markers if chosen is None else chosen
     if not (markers or explicit):
         return Placement(name)
-    kept, unfit = slots.select(markers, shape._replace(implicit=None) if explicit else shape, capability)
+    kept, unfit = slots.select(markers, replace(shape, implicit=None) if explicit else shape, capability)
     return Placement(name, kept, unfit, is_applying and (bool(kept) or explicit), explicit)
 
 
@@ -28,4 +30,4 @@ def as_sent(request: Request, plan: Plan, placement: Placement) -> Request:
     added = tuple((marker.position, marker.lifetime) for marker in placement.kept) if placement.is_applied else ()
     counts = placement.counts(len(plan.prompt.shape.markers))
     made_explicit = placement.is_applied and placement.explicit
-    return request._replace(gate=plan.decision.gate, added=added, marker_counts=counts, made_explicit=made_explicit)
+    return replace(request, gate=plan.decision.gate, added=added, marker_counts=counts, made_explicit=made_explicit)

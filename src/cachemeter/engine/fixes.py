@@ -1,5 +1,7 @@
 """Advice must work on the call's host and wire: it names no block that takes no marker, and no idle `apply`."""
 
+from msgspec.structs import replace
+
 from ..model import causes
 from ..model.capability import Capability
 from . import tuning
@@ -21,7 +23,7 @@ def _with_a_wait_that_works(call: Evidence, shortfall: Shortfall) -> Shortfall:
     """Markers alone would only make each call of a fan-out pay to write, so they are no fix of their own."""
     faults = [each for each in shortfall.faults if each.fix not in (_MARK_OR_APPLY, causes.MARK_EARLIER)]
     fix = causes.MARK_AND_WAIT if len(faults) < len(shortfall.faults) else wait_that_works(call.capability)
-    return shortfall._replace(faults=[each._replace(fix=fix) if each.fix == _WAIT_OR_HOLD else each for each in faults])
+    return replace(shortfall, faults=[replace(each, fix=fix) if each.fix == _WAIT_OR_HOLD else each for each in faults])
 
 
 def wait_that_works(capability: Capability) -> str:
@@ -46,8 +48,8 @@ def _with_markers_that_work(call: Evidence, shortfall: Shortfall) -> Shortfall:
 
 
 def _without_apply(shortfall: Shortfall, instead: dict[str, str]) -> Shortfall:
-    faults = [each._replace(fix=instead.get(each.fix, each.fix)) for each in shortfall.faults]
-    return shortfall._replace(faults=faults, apply_would_mark=False)
+    faults = [replace(each, fix=instead.get(each.fix, each.fix)) for each in shortfall.faults]
+    return replace(shortfall, faults=faults, apply_would_mark=False)
 
 
 def _apply_would_mark(call: Evidence, shortfall: Shortfall) -> bool:
@@ -77,6 +79,6 @@ def _with_markers_for_a_sure_hit(call: Evidence, shortfall: Shortfall) -> Shortf
     """A free cache may miss for no reason. The host's other cache does not."""
     if [each.cause for each in shortfall.faults] != [causes.UNEXPLAINED]:
         return shortfall
-    fault = shortfall.faults[0]._replace(cause=causes.NOT_MARKED, fix=causes.MARK_FOR_A_SURE_HIT)
+    fault = replace(shortfall.faults[0], cause=causes.NOT_MARKED, fix=causes.MARK_FOR_A_SURE_HIT)
     added = writes_that_markers_add(call, shortfall.witnesses, call.read + shortfall.tokens)
-    return shortfall._replace(faults=[fault], writes_added=added)
+    return replace(shortfall, faults=[fault], writes_added=added)

@@ -6,6 +6,8 @@ price. Where a marker's reads are cheaper, that is a bonus, and no write is risk
 
 from collections import deque
 
+from msgspec.structs import replace
+
 from ..bounded import BoundedDict
 from ..model.capability import Capability
 from . import tuning
@@ -42,10 +44,10 @@ class FreeCache:
         prompt, layout = plan.prompt, plan.prompt.shape.layout
         if capability.marks_whole_messages:  # A marker inside a message would also write the rest of it.
             at_ends = [each for each in plan.markers if each.position == layout.message_around(each.position)[-1]]
-            plan = plan._replace(markers=at_ends)
+            plan = replace(plan, markers=at_ends)
         if plan.refusal or prompt.shape.markers or plan.lookup.live:  # The free cache is off already.
             return plan
         cost_of_switching = tokens_per_byte * prompt.shape.blocks.ends[-1] * (_WRITE - _READ)
         if sum(self._savings.get((prompt.site, prompt.model), ())) > cost_of_switching:
             return plan
-        return plan._replace(refusal="a marker would turn off this host's free cache, which has not missed enough")
+        return replace(plan, refusal="a marker would turn off this host's free cache, which has not missed enough")

@@ -4,6 +4,8 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from ..model import causes
 from ..model.blocks import CALL, THINKING, TOOL_RESULT, USER
 from ..model.result import Culprit, Fault
@@ -25,8 +27,8 @@ def with_hindrances(call: Evidence, shortfall: Shortfall) -> Shortfall:
             more.append(fault(cause, culprit, shortfall.tokens))
         if cause == causes.MARKERS_DROPPED:
             added = writes_that_markers_add(call, shortfall.witnesses, shortfall.tokens)
-            shortfall = shortfall._replace(writes_added=added)
-    return shortfall._replace(faults=[*shortfall.faults, *more])
+            shortfall = replace(shortfall, writes_added=added)
+    return replace(shortfall, faults=[*shortfall.faults, *more])
 
 
 def _causes(call: Evidence, shortfall: Shortfall) -> Iterator[str]:

@@ -8,7 +8,9 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby, repeat
 from operator import xor
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
+
+from msgspec import Struct
 
 from ..bounded import BoundedDict
 from ..model.blocks import ASSISTANT
@@ -22,7 +24,7 @@ Origin: TypeAlias = tuple[str, int, str]
 """A call's site, account and model."""
 
 
-class Aftermath(NamedTuple):
+class Aftermath(Struct, frozen=True):
     """What a call's usage showed of its prompt."""
 
     input: int | None = None
@@ -66,7 +68,7 @@ class Remembered:
         return next((growth for growth in reversed(self.first_senders) if growth[0] <= position), None)
 
 
-class Predecessor(NamedTuple):
+class Predecessor(Struct, frozen=True):
     """The request of the same conversation that a prompt continues."""
 
     call: Remembered
@@ -74,7 +76,7 @@ class Predecessor(NamedTuple):
     """How many leading blocks of the new prompt stand for it. The rest is the new turn."""
 
 
-class Comparison(NamedTuple):
+class Comparison(Struct, frozen=True):
     """A prompt set against the history, at the moment it is sent."""
 
     number: int

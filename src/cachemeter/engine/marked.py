@@ -1,5 +1,7 @@
 """A known prefix that was not read, on a provider that caches at markers. Its entry went unread, or it has none."""
 
+from msgspec.structs import replace
+
 from ..model import causes
 from ..model.blocks import ASSISTANT
 from . import hindrances, tuning
@@ -11,7 +13,7 @@ from .unchanged import UnchangedPrefix
 
 class MarkedPrefix(UnchangedPrefix):
     def shortfall(self) -> Shortfall | None:
-        deepest, _, bridgeable = self._call.visit.lookup
+        deepest, bridgeable = self._call.visit.lookup.deepest, self._call.visit.lookup.bridgeable
         found = self._unread_entry(deepest) if deepest else None
         if found and not found.is_recoverable and bridgeable:
             return self._unread_entry(bridgeable) or found
@@ -71,7 +73,7 @@ class MarkedPrefix(UnchangedPrefix):
 
     def _not_marked(self, position: int, lost: int, cause: str = causes.NOT_MARKED) -> Shortfall:
         added = writes_that_markers_add(self._call, self._witnesses(position), self._call.read + lost)
-        return self._found(cause, position, lost)._replace(writes_added=added)
+        return replace(self._found(cause, position, lost), writes_added=added)
 
     def _never_written(self) -> Shortfall | None:
         """A prefix that repeats, with no entry for it."""

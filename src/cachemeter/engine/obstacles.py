@@ -5,7 +5,9 @@ Every segment is compared on its own, so that one fault cannot hide another. Non
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ..model import causes
 from ..model.blocks import HELD, SYSTEM, TEXT, common_prefix, difference
@@ -16,7 +18,7 @@ from .history import Comparison
 from .repeats import Repeats
 
 
-class Obstacle(NamedTuple):
+class Obstacle(Struct, frozen=True):
     cause: str
     position: int
     """Nothing is read from this block on."""
@@ -38,7 +40,7 @@ def find_obstacles(prompt: Comparison, repeats: Repeats) -> list[Obstacle]:
         never_sent = [obstacle for obstacle in found if _segment_end(new, obstacle) > prompt.known]
         is_a_new_combination = not never_sent and prompt.known < new.layout.system_end
         found = found if is_a_new_combination else never_sent
-        found = [obstacle._replace(position=max(obstacle.position, prompt.known)) for obstacle in found]
+        found = [replace(obstacle, position=max(obstacle.position, prompt.known)) for obstacle in found]
         found += _in_question(prompt, repeats)
     return sorted(found, key=lambda obstacle: obstacle.position)
 
@@ -68,10 +70,10 @@ def _changed(cause: str, new: Shape, position: int, old: Shape, old_position: in
     kind = new.blocks.kinds[position]
     if kind != TEXT and new.blocks.pieces[position] == old.blocks.pieces[old_position]:
         cause = causes.KEY_ORDER
-    culprit = _culprit(new, position)._replace(old_position=old_position, old_size=old.blocks.size(old_position))
+    culprit = replace(_culprit(new, position), old_position=old_position, old_size=old.blocks.size(old_position))
     if kind != TEXT:  # its pieces are of its JSON with sorted keys, which is not what was sent
         return Obstacle(cause, position, culprit)
-    culprit = culprit._replace(line=edit.line, offset=edit.offset, stamp=edit.stamp)
+    culprit = replace(culprit, line=edit.line, offset=edit.offset, stamp=edit.stamp)
     return Obstacle(cause, position, culprit, edit.offset / max(edit.new_characters, 1))
 
 
@@ -89,8 +91,8 @@ def _culprit(shape: Shape, position: int) -> Culprit:
 
 def _removed(cause: str, position: int, old: Shape, old_position: int, path: str) -> Obstacle:
     gone = _culprit(old, old_position)
-    culprit = gone._replace(
-        path=path, position=None, name=None, old_position=old_position, old_size=gone.new_size, new_size=None
+    culprit = replace(
+        gone, path=path, position=None, name=None, old_position=old_position, old_size=gone.new_size, new_size=None
     )
     return Obstacle(cause, position, culprit)
 
@@ -108,14 +110,14 @@ def _in_tools(new: Shape, old: Shape) -> Iterator[Obstacle]:
             break
     for (position, place), place_in_order in zip(kept, sorted(place for _, place in kept), strict=True):
         if place != place_in_order:
-            yield Obstacle(causes.TOOLS_REORDERED, position, _culprit(new, position)._replace(old_position=place))
+            yield Obstacle(causes.TOOLS_REORDERED, position, replace(_culprit(new, position), old_position=place))
             break
     added = [position for position, tool in enumerate(tools) if tool not in old_places]
     removed = sorted(set(range(len(old_tools))) - {place for _, place in kept})
     if added and removed and (len(added) >= len(removed) or added[0] <= removed[0]):
         changed = _changed(causes.TOOLS_CHANGED, new, added[0], old, removed[0])
         is_same_tool = dict(old.tool_names).get(removed[0]) in (None, changed.culprit.name)
-        yield changed if is_same_tool else changed._replace(culprit=changed.culprit._replace(old_size=None))
+        yield changed if is_same_tool else replace(changed, culprit=replace(changed.culprit, old_size=None))
     elif removed:
         yield _removed(causes.TOOLS_CHANGED, min(removed[0], len(tools)), old, removed[0], old.path(removed[0]))
     elif added:

@@ -4,7 +4,9 @@
 """
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+from msgspec import Struct
 
 from ..bounded import BoundedDict
 from ..model.blocks import common_prefix
@@ -20,12 +22,12 @@ from .ruler import Ruler
 T = TypeVar("T")
 
 
-class Stored(NamedTuple):
+class Stored(Struct, frozen=True):
     lifetime_seconds: float
     expires: float
 
 
-class ReadLimits(NamedTuple):
+class ReadLimits(Struct, frozen=True):
     """What is known of a call's read whatever its markers, in tokens."""
 
     least: int = 0
@@ -35,7 +37,7 @@ class ReadLimits(NamedTuple):
 NO_LIMITS = ReadLimits()
 
 
-class Served(NamedTuple):
+class Served(Struct, frozen=True):
     usage: Usage
     written: dict[int, Stored]
     """By prefix key. Others can read them once the response has started."""

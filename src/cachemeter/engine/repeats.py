@@ -8,7 +8,9 @@ passage from a pool is, and so is a file that an agent opens a second time.
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from itertools import chain, groupby
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ..model.blocks import ASSISTANT, HELD, MEDIA, common_prefix, difference
 from ..model.pieces import fingerprints_of, unpack
@@ -18,7 +20,7 @@ from .history import Comparison, Predecessor, Remembered
 from .ruler import Ruler
 
 
-class Run(NamedTuple):
+class Run(Struct, frozen=True):
     """Blocks that are repeated: several whole ones, or a share of one."""
 
     start: int
@@ -26,7 +28,7 @@ class Run(NamedTuple):
     share: float = 1
 
 
-class Repeats(NamedTuple):
+class Repeats(Struct, frozen=True):
     runs: Sequence[Run]
     """In order, and beyond the known blocks, which are all repeated."""
     reference: Remembered
@@ -81,7 +83,7 @@ def _carried_over(prompt: Comparison, predecessor: Predecessor, head_shares: dic
             run = Run(part, part + 1, share)
         position = run.stop
         if run.share and run.stop > prompt.known:
-            runs.append(run._replace(start=max(run.start, prompt.known)))
+            runs.append(replace(run, start=max(run.start, prompt.known)))
     return runs
 
 

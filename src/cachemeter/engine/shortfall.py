@@ -1,7 +1,9 @@
 """What a diagnosis starts from, and what it finds before that is priced."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ..model import causes
 from ..model.capability import Capability
@@ -13,7 +15,7 @@ from .history import Comparison, Remembered
 from .ruler import Ruler
 
 
-class Evidence(NamedTuple):
+class Evidence(Struct, frozen=True):
     """One call, as it stood when it was sent and as the provider counted it."""
 
     visit: Visit
@@ -67,7 +69,7 @@ class Evidence(NamedTuple):
         return idle_seconds < (self.capability.long_lifetime_seconds or tuning.LONGEST_KEEP_ALIVE_SECONDS)
 
 
-class Shortfall(NamedTuple):
+class Shortfall(Struct, frozen=True):
     faults: Sequence[Fault]
     """Each one's `tokens` is for now its weight: the tokens that it would keep from being read by itself."""
     tokens: int
@@ -116,7 +118,7 @@ def writes_that_markers_add(call: Evidence, witnesses: Sequence[Remembered], rep
 def with_history_kept(shortfall: Shortfall, left_out: int) -> Shortfall:
     """A fix that keeps what was left out has to read it: on this call, and on each one since the last miss."""
     before = shortfall.reference.aftermath
-    return shortfall._replace(padding=before.left_out_reads + before.left_out + left_out, left_out=left_out)
+    return replace(shortfall, padding=before.left_out_reads + before.left_out + left_out, left_out=left_out)
 
 
 def is_worth_padding(call: Evidence, tokens: int) -> bool:
@@ -142,5 +144,5 @@ def padded(call: Evidence, shortfall: Shortfall) -> Shortfall:
         added = max(call.ruler.tokens(call.last_marker + 1) - tokens, 0) if is_later else 0
     is_first_repeat = all(earlier.known == 0 and not earlier.aftermath.repeated for earlier in shortfall.witnesses)
     if is_first_repeat:  # The first write is dearer than one call's saving, so the site's balance carries it.
-        return shortfall._replace(faults=faults, padding=padding, padding_written=padding, writes_added=0)
-    return shortfall._replace(faults=faults, padding=padding, writes_added=added)
+        return replace(shortfall, faults=faults, padding=padding, padding_written=padding, writes_added=0)
+    return replace(shortfall, faults=faults, padding=padding, writes_added=added)

@@ -2,6 +2,8 @@
 provider. Each shortfall must exceed the doubt in the figure that it is measured against.
 """
 
+from msgspec.structs import replace
+
 from ..model import causes
 from ..model.result import Culprit
 from . import tuning
@@ -37,7 +39,7 @@ class UnchangedPrefix:
     def _unexplained(self, position: int, lost: int) -> Shortfall:
         found, path = self._found(causes.UNEXPLAINED, position, lost), self._prompt.shape.path(0)
         blamed = [fault(causes.SETTINGS_CHANGED, Culprit(path, name=name), lost) for name in self._call.suspects]
-        return found._replace(faults=blamed or found.faults)
+        return replace(found, faults=blamed or found.faults)
 
     def _first_sender(self, position: int, lost: int) -> int | None:
         """The one call that brought most of the lost tokens, which end at `position`."""
@@ -55,7 +57,7 @@ class UnchangedPrefix:
         """All that a fix can save is the premium on a write that, like the one before it, nobody will read."""
         wasted = (self._call.write or 0) if self._closest.aftermath.read == 0 else 0
         found = self._found(causes.EXPIRED, position, lost, causes.STOP_MARKING if wasted else causes.NOTHING_TO_FIX)
-        return found._replace(is_recoverable=False, writes_stopped=wasted)
+        return replace(found, is_recoverable=False, writes_stopped=wasted)
 
     def _below_minimum(self, position: int, tokens: int) -> Shortfall:
         return padded(self._call, Shortfall([], tokens, self._closest, self._witnesses(position), position))

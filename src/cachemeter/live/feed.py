@@ -5,7 +5,10 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, Protocol, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ..bounded import BoundedDict
 from ..engine.core import Engine, Flight
@@ -33,7 +36,7 @@ _MOST_IN_FLIGHT = 10_000
 _LONGEST_FLIGHT_SECONDS = 3600
 
 
-class Sent(NamedTuple):
+class Sent(Struct, frozen=True):
     flight: Flight
     moment: Moment
 
@@ -94,7 +97,7 @@ class Feed:
         shape = shape_of(wire, prompt, found[1] if found else None)
         earlier = self._lineage.of_site(found[0], site) if found and prompt.tools_end else None
         if earlier and (changed := changed_tools(shape, earlier)):
-            shape = shape._replace(tool_names=tool_names(prompt, changed))
+            shape = replace(shape, tool_names=tool_names(prompt, changed))
         for watcher in self.watchers:
             STATE.holding(watcher.read)(prompt, shape)
         return shape
@@ -144,7 +147,7 @@ class Feed:
         result = self.engine.ended(sent.flight, outcome)
         for watcher in self.watchers:
             watcher.ended(sent.flight, result)
-        return result._replace(record=record_id(result.request.worker.name, self._records)) if self.sender else result
+        return replace(result, record=record_id(result.request.worker.name, self._records)) if self.sender else result
 
     @_one_step
     def unmetered(self, reason: str, now: float) -> None:

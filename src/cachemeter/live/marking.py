@@ -1,6 +1,7 @@
 """One request's way from its body to its markers: read, plan, ask the strategy, fit the slots, write."""
 
-from typing import NamedTuple
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ..engine.fitting import as_sent, fit
 from ..engine.placement import gate, slots
@@ -20,7 +21,7 @@ from .runtime import Runtime
 from .turns import DEFAULT_MAX_ITERATIONS, Iteration
 
 
-class Marked(NamedTuple):
+class Marked(Struct, frozen=True):
     request: Request
     decision: gate.Decision
     plan: Plan | None = None
@@ -32,7 +33,7 @@ class Marked(NamedTuple):
     """How `body` was made from it."""
 
 
-class Unplanned(NamedTuple):
+class Unplanned(Struct, frozen=True):
     """A request that has been read. It can wait before it is planned."""
 
     request: Request
@@ -47,7 +48,7 @@ class Unplanned(NamedTuple):
 def unread(request: Request, mode: str, reason: str) -> Marked:
     """A request whose prompt is not known. It leaves as written, and still has its gate decision."""
     decision = gate.decide(mode)
-    return Marked(request._replace(no_shape_reason=reason, gate=decision.gate), decision)
+    return Marked(replace(request, no_shape_reason=reason, gate=decision.gate), decision)
 
 
 class Marking:
@@ -67,22 +68,21 @@ class Marking:
         prompt = given = prompt_in(self._wire, body)
         if prompt.held is not None:  # what a marker would cache cannot be seen
             shape, decision = self._state.feed.shape(self._wire, prompt, self._request.site), gate.decide(self._mode)
-            return Marked(self._request._replace(shape=shape, gate=decision.gate), decision)
+            return Marked(replace(self._request, shape=shape, gate=decision.gate), decision)
         if prompt.credit_token:
             return self._as_when_refused(prompt)
         prompt, wishes, unreadable = self._wishes(prompt)
         shape = self._state.feed.shape(self._wire, prompt, self._request.site)
-        request = self._request._replace(shape=shape, declared=self._declared(wishes, shape))
+        request = replace(self._request, shape=shape, declared=self._declared(wishes, shape))
         return Unplanned(request, given, prompt, shape, wishes, unreadable)
 
     def mark(self, unplanned: Unplanned, now: float) -> Marked:
-        request, given, prompt, shape, wishes, unreadable = unplanned
         if self._mode == "apply" and self._capability.mode == "breakpoints":
             self._state.feed.learn_from_records()
-        plan = self._state.feed.plan(request, now, wishes)
-        placement, marked_body = self._place(prompt, shape, plan, unreadable)
-        edits = Edits(given.fingerprints, self._split, placement.kept) if marked_body else None
-        return Marked(as_sent(request, plan, placement), plan.decision, plan, placement, marked_body, edits)
+        plan = self._state.feed.plan(unplanned.request, now, unplanned.wishes)
+        placement, marked_body = self._place(unplanned.prompt, unplanned.shape, plan, unplanned.unreadable)
+        edits = Edits(unplanned.given.fingerprints, self._split, placement.kept) if marked_body else None
+        return Marked(as_sent(unplanned.request, plan, placement), plan.decision, plan, placement, marked_body, edits)
 
     def _as_when_refused(self, prompt: Prompt) -> Marked:
         """A retry with a fallback credit gets the refused call's markers, or none if we know of none."""
@@ -99,7 +99,7 @@ class Marking:
             body = self._wire.write_markers(prompt, edits.markers, self._capability)
         added = tuple((marker.position, marker.lifetime) for marker in placement.kept)
         counts = placement.counts(len(shape.markers))
-        request = self._request._replace(shape=shape, gate=decision.gate, added=added, marker_counts=counts)
+        request = replace(self._request, shape=shape, gate=decision.gate, added=added, marker_counts=counts)
         return Marked(request, decision, None, placement, body, edits)
 
     def _wishes(self, prompt: Prompt) -> tuple[Prompt, Wishes, list[Dropped]]:
@@ -110,7 +110,7 @@ class Marking:
             return prompt, wishes, []
         context = iteration.policy_context(prompt)
         if not iteration.declarations.injections:
-            return prompt, wishes._replace(limit=markable_blocks(prompt, iteration.declarations, context)), []
+            return prompt, replace(wishes, limit=markable_blocks(prompt, iteration.declarations, context)), []
         declared = plan_declared(prompt, iteration.declarations, context)
         recent_skills = iteration.note_found(declared.found)
         if self._mode == "apply":
@@ -118,7 +118,7 @@ class Marking:
         elif self._boundary(prompt, declared):
             self._needs_text = True
         limit = max((marker.position for marker in declared.markers), default=0)
-        wishes = wishes._replace(limit=limit, declared=declared.markers, recent_skills=recent_skills)
+        wishes = replace(wishes, limit=limit, declared=declared.markers, recent_skills=recent_skills)
         return prompt, wishes, [] if self._mode == "off" else declared.unreadable
 
     def _declared(self, wishes: Wishes, shape: Shape) -> Declared | None:
@@ -156,11 +156,11 @@ class Marking:
             to_mark = shape if to_send is prompt else shape_of(self._wire, to_send, shape)
             placement = fit(plan, to_mark, self._capability, choice.markers if to_send.held is None else [])
             is_applied = placement.is_applied or (self._mode == "apply" and to_send is not prompt)
-            placement = placement._replace(strategy=clean(str(own_strategy.name)), is_applied=is_applied)
+            placement = replace(placement, strategy=clean(str(own_strategy.name)), is_applied=is_applied)
         else:
             placement = fit(plan, shape, self._capability, () if own_strategy else None)
         if dropped:
-            placement = placement._replace(dropped=[*dropped, *placement.dropped])
+            placement = replace(placement, dropped=[*dropped, *placement.dropped])
         if not placement.is_applied:
             return placement, None
         kept = list(placement.kept)

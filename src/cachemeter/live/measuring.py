@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from ..catalog.meter import measure
 from ..engine.cache import lifetimes_seen
 from ..guard import raise_if_interrupted
@@ -69,7 +71,7 @@ def _target_as_used(request: Request) -> Target:
     target, shape = request.target, request.shape
     if shape is None or not target.capability.automatic_when_unmarked:
         return target
-    return target._replace(capability=target.capability.as_used(marked=bool(shape.markers or request.added)))
+    return replace(target, capability=target.capability.as_used(marked=bool(shape.markers or request.added)))
 
 
 def _has_writes_of_unstated_lifetime(usage: Usage) -> bool:

@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, get_args
 
+from msgspec import Struct
+from msgspec.structs import replace
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
@@ -28,7 +30,7 @@ _MODES = get_args(Caching)
 _NOT_A_DOTTED_NAME = re.compile(r"[/\\*:,\s]|\.(py)?$|^\.|^$")
 
 
-class Options(NamedTuple):
+class Options(Struct, frozen=True):
     caching: Caching | None = None
     tracer_provider: TracerProvider | None = None
     meter_provider: MeterProvider | None = None
@@ -152,8 +154,10 @@ def _check_variable_names() -> None:
 
 def with_options(current: Options, **given: Any) -> Options:
     """`current` with each option that is not `None` replaced. Raises on a wrong one."""
-    if unknown := given.keys() - set(Options._fields):
-        raise TypeError(f"unknown option {', '.join(sorted(unknown))}: the options are {', '.join(Options._fields)}")
+    if unknown := given.keys() - set(Options.__struct_fields__):
+        raise TypeError(
+            f"unknown option {', '.join(sorted(unknown))}: the options are {', '.join(Options.__struct_fields__)}"
+        )
     given = {name: value for name, value in given.items() if value is not None}
     _check_kinds(given)
     _check_variable_names()
@@ -166,7 +170,7 @@ def with_options(current: Options, **given: Any) -> Options:
         given["skip_modules"] = _module_names(given["skip_modules"])
     if "record" in given:
         given["record"] = _folder(given["record"])
-    return current._replace(**given)
+    return replace(current, **given)
 
 
 @lru_cache(maxsize=8)

@@ -1,8 +1,8 @@
 """How a call that the model refused was marked. The retry that redeems its fallback credit needs the same body."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from ..bounded import BoundedDict
@@ -13,7 +13,7 @@ from .lock import STATE
 _MOST_REFUSALS = 1000  # A credit lasts five minutes, so this allows for three refusals a second.
 
 
-class Edits(NamedTuple):
+class Edits(Struct, frozen=True):
     """What we did to a request, without its text."""
 
     fingerprints: Sequence[int]

@@ -14,7 +14,9 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from pathlib import PurePath
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from ..bounded import BoundedDict
 from ..guard import raise_if_interrupted
@@ -29,7 +31,7 @@ _MAX_FRAMES = 200
 _MAX_FUNCTIONS = 8192
 
 
-class Function(NamedTuple):
+class Function(Struct, frozen=True):
     owner: Owner
     name: str
     source: object
@@ -43,7 +45,7 @@ class Function(NamedTuple):
         return f"{self.file}:{line}" if self.file and line else self.file or None
 
 
-class Origin(NamedTuple):
+class Origin(Struct, frozen=True):
     order: int
     """A thread and a context can both have an origin, and the later one is the nearer."""
     function: Function

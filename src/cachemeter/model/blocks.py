@@ -2,7 +2,8 @@
 
 from array import array
 from collections.abc import Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 # Whose block it is. Stored records hold these numbers, so they never change.
 TOOL, SYSTEM, USER, ASSISTANT, TOOL_RESULT = 1, 2, 3, 4, 5
@@ -14,7 +15,7 @@ TEXT, DEFINITION, CALL, OUTPUT, THINKING, MEDIA, OTHER, HELD = range(8)
 FRAMING_BYTES = 8  # providers put a few tokens around each block
 
 
-class Block(NamedTuple):
+class Block(Struct, frozen=True):
     fingerprint: int
     size: int
     """In bytes. An image or a file has a nominal size, since its bytes say little of its tokens."""
@@ -25,7 +26,7 @@ class Block(NamedTuple):
     """Packed. A JSON block is cut with its keys sorted, so two that differ only in key order have the same pieces."""
 
 
-class Blocks(NamedTuple):
+class Blocks(Struct, frozen=True):
     """The blocks of one prompt, by column: a long conversation then takes little room, and is copied in slices."""
 
     fingerprints: "array[int]"

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
+from msgspec import Struct
+
 Field: TypeAlias = Literal["tools", "system", "messages"]
 Lifetime: TypeAlias = Literal["short", "long"]
 SentMarkers: TypeAlias = tuple[tuple[int, Lifetime], ...]
@@ -24,7 +26,7 @@ class Marker(NamedTuple):
     """Markers worth less are dropped first when slots run out."""
 
 
-class Dropped(NamedTuple):
+class Dropped(Struct, frozen=True):
     """A marker that was planned and left out."""
 
     marker: Marker
@@ -41,7 +43,7 @@ class MarkerCounts(NamedTuple):
         return self._replace(applied=0, dropped=self.planned)
 
 
-class Placement(NamedTuple):
+class Placement(Struct, frozen=True):
     """What became of one call's planned markers."""
 
     strategy: str

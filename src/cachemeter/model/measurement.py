@@ -1,6 +1,6 @@
 """What is known of a call's tokens and dollars."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from . import reasons
 from .usage import Usage
@@ -8,7 +8,7 @@ from .usage import Usage
 KNOWN, UNKNOWN, NOT_APPLICABLE = "known", "unknown", "not-applicable"
 
 
-class Rates(NamedTuple):
+class Rates(Struct, frozen=True):
     """Dollars per token."""
 
     input: float
@@ -23,7 +23,7 @@ class Rates(NamedTuple):
     """The kinds of output that have a rate of their own."""
 
 
-class Measurement(NamedTuple):
+class Measurement(Struct, frozen=True):
     """A reason is a code from `reasons`, and `None` where the figures are known."""
 
     state: str

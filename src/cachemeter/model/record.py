@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from .markers import Declared, Gate, MarkerCounts, SentMarkers
 from .measurement import Measurement
 from .shape import Shape
@@ -16,7 +19,7 @@ def record_id(worker: str, number: int) -> str:
     return f"rec_{worker}_{number}"
 
 
-class Worker(NamedTuple):
+class Worker(Struct, frozen=True):
     """One process, for as long as it is instrumented."""
 
     name: str
@@ -26,7 +29,7 @@ class Worker(NamedTuple):
     """For a stored record: the name of the key that its fingerprints are under."""
 
 
-class Request(NamedTuple):
+class Request(Struct, frozen=True):
     """What is known of a call when it is sent."""
 
     worker: Worker
@@ -53,14 +56,14 @@ class Request(NamedTuple):
 
     @property
     def shape_as_sent(self) -> Shape | None:
-        return self.shape._replace(implicit=None) if self.shape and self.made_explicit else self.shape
+        return replace(self.shape, implicit=None) if self.shape and self.made_explicit else self.shape
 
     def as_written(self) -> "Request":
         """Without what cachemeter added."""
-        return self._replace(added=(), made_explicit=False)
+        return replace(self, added=(), made_explicit=False)
 
 
-class Outcome(NamedTuple):
+class Outcome(Struct, frozen=True):
     """What is known of a call when it ends."""
 
     measured: Measurement
@@ -81,7 +84,7 @@ class Moment(NamedTuple):
     """From a clock that never steps back or stands still. It gives the exact order of one worker's events."""
 
 
-class Record(NamedTuple):
+class Record(Struct, frozen=True):
     request: Request
     outcome: Outcome
     sent: Moment
@@ -90,7 +93,7 @@ class Record(NamedTuple):
     ended: Moment
 
 
-class UnmeteredRequest(NamedTuple):
+class UnmeteredRequest(Struct, frozen=True):
     """A billed request that is no call, such as a batch. A report says that it was sent."""
 
     worker: Worker

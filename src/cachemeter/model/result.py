@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from .markers import MarkerCounts
 from .record import Outcome, Request
 
 
-class Culprit(NamedTuple):
+class Culprit(Struct, frozen=True):
     """Where a fault lies, as far as fingerprints show. Whatever is not known is `None`."""
 
     path: str
@@ -30,7 +32,7 @@ class Culprit(NamedTuple):
     """The block's bytes."""
 
 
-class Fault(NamedTuple):
+class Fault(Struct, frozen=True):
     """One thing that kept repeated content from being read, with its share of the call's loss."""
 
     cause: str
@@ -52,7 +54,7 @@ class Compared(NamedTuple):
     site: str
 
 
-class Miss(NamedTuple):
+class Miss(Struct, frozen=True):
     """Content that a call repeated and did not read. Its faults' tokens and dollars add up to its own."""
 
     faults: tuple[Fault, ...]
@@ -84,7 +86,7 @@ class UnreadWrite(NamedTuple):
     tokens: int
 
 
-class Result(NamedTuple):
+class Result(Struct, frozen=True):
     request: Request
     outcome: Outcome
     time: float

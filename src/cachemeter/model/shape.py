@@ -4,11 +4,13 @@ from array import array
 from bisect import bisect_right
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from .blocks import ASSISTANT, Blocks
 from .markers import Field, Lifetime, Marker, SentMarkers
 
 
-class Layout(NamedTuple):
+class Layout(Struct, frozen=True):
     """Where a prompt's blocks stand in its request. A position counts blocks across the whole prompt."""
 
     length: int
@@ -86,7 +88,7 @@ class Setting(NamedTuple):
     fingerprint: int
 
 
-class Shape(NamedTuple):
+class Shape(Struct, frozen=True):
     wire: str
     layout: Layout
     blocks: Blocks

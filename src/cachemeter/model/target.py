@@ -1,11 +1,11 @@
 """Who a call goes to."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from .capability import Capability
 
 
-class Target(NamedTuple):
+class Target(Struct, frozen=True):
     provider: str
     model: str
     """As the request names it."""

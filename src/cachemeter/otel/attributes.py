@@ -21,7 +21,7 @@ _MOST_FAULTS = 5  # with more, a span could pass the SDK's default limit of 128 
 
 
 def of_measurement(measured: Measurement) -> Attributes:
-    state, reason, usage, cost_reason, fresh, spent, baseline, _, spent_at_most, *_ = measured
+    state, reason, usage, spent = measured.state, measured.reason, measured.usage, measured.spent
     attributes: Attributes = {names.USAGE_STATE: state}
     if reason:
         attributes[names.USAGE_REASON] = reason
@@ -32,24 +32,24 @@ def of_measurement(measured: Measurement) -> Attributes:
         attributes[names.TOKENS_READ] = usage.read
         if usage.input:
             attributes[names.HIT_RATE] = usage.read / usage.input
-    if fresh is not None:
-        attributes[names.TOKENS_FRESH] = fresh
+    if measured.fresh is not None:
+        attributes[names.TOKENS_FRESH] = measured.fresh
     if usage.write is not None:
         attributes[names.TOKENS_WRITE] = usage.write
     if usage.write_long is not None:
         attributes[names.TOKENS_WRITE_LONG] = usage.write_long
     if spent is None:
         attributes[names.COST_STATE] = UNKNOWN if state == KNOWN else state
-        attributes[names.COST_REASON] = cost_reason
-        if spent_at_most is not None:
-            attributes[names.COST_SPENT_AT_MOST] = round(spent_at_most, _DIGITS)
+        attributes[names.COST_REASON] = measured.cost_reason
+        if measured.spent_at_most is not None:
+            attributes[names.COST_SPENT_AT_MOST] = round(measured.spent_at_most, _DIGITS)
     else:
         attributes[names.COST_STATE] = KNOWN
         attributes[names.COST_SPENT] = round(spent, _DIGITS)
-        if baseline is None:
+        if measured.baseline is None:
             attributes[names.COST_SAVED_REASON] = reasons.CHARGE_WITHOUT_RATES
         else:
-            attributes[names.COST_SAVED] = round(baseline - spent, _DIGITS)
+            attributes[names.COST_SAVED] = round(measured.baseline - spent, _DIGITS)
     _add_output(attributes, measured)
     return attributes
 
@@ -154,11 +154,11 @@ def of_result(result: Result) -> Attributes:
 
 
 def of_gate(decision: Decision) -> Attributes:
-    (mode, branch, rule), floor, recent_skills = decision
+    (mode, branch, rule), floor = decision.gate, decision.floor
     attributes: Attributes = {names.GATE_MODE: mode, names.GATE_BRANCH: branch, names.GATE_RULE: rule}
     if mode != "off":
         attributes[names.GATE_CALLS] = floor.calls
-        attributes[names.GATE_SKILLS] = recent_skills
+        attributes[names.GATE_SKILLS] = decision.recent_skills
     if floor.hit_rate is not None:
         attributes[names.GATE_HIT_RATE] = floor.hit_rate
         attributes[names.GATE_REPEATS] = floor.prefix_repeats
@@ -178,7 +178,7 @@ def of_markers(placement: Placement, shape: Shape) -> Attributes:
         attributes[names.MARKERS_CACHE_MODE] = "explicit"
     outcome = "applied" if counts.applied else "dry run"
     described = [(marker, f"{outcome}: {marker.reason}") for marker in placement.kept]
-    described += [(marker, f"dropped: {why} ({marker.reason})") for marker, why in placement.dropped]
+    described += [(each.marker, f"dropped: {each.why} ({each.marker.reason})") for each in placement.dropped]
     for position, lifetime in shape.markers:
         described.append((shape.layout.marker_at(position, lifetime, ""), "existing: the caller's own"))
     for key, (marker, what) in zip(_MARKER_KEYS, described, strict=False):

@@ -6,6 +6,8 @@ Workers' clocks differ a little. And a server hears of a call when it ends, and 
 import math
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from ..bounded import BoundedDict
 from ..engine import tuning
 from ..engine.fixes import wait_that_works
@@ -75,10 +77,10 @@ class ClockCheck:
             return _order_unknown(result)
         fix = wait_that_works(result.request.target.capability)
         faults = (
-            each._replace(cause=causes.CONCURRENT_WRITE, fix=fix) if each.cause == causes.UNEXPLAINED else each
+            replace(each, cause=causes.CONCURRENT_WRITE, fix=fix) if each.cause == causes.UNEXPLAINED else each
             for each in miss.faults
         )
-        return result._replace(miss=miss._replace(faults=tuple(faults)))
+        return replace(result, miss=replace(miss, faults=tuple(faults)))
 
 
 def _has_read(other: _Call, call: _Call, miss: Miss) -> bool:
@@ -90,4 +92,4 @@ def _is_unexplained(miss: Miss) -> bool:
 
 
 def _order_unknown(result: Result) -> Result:
-    return result._replace(miss=None, undiagnosed=reasons.ORDER_UNKNOWN)
+    return replace(result, miss=None, undiagnosed=reasons.ORDER_UNKNOWN)

@@ -3,6 +3,8 @@
 import math
 import re
 
+from msgspec.structs import replace
+
 from ..model import reasons
 from ..model.measurement import Measurement
 from ..model.target import Target
@@ -24,13 +26,13 @@ def _left_out_reasoning(call: schema.Call, target: Target) -> bool:
 def with_output_dollars(measured: Measurement, call: schema.Call, target: Target) -> Measurement:
     usage, rates = measured.usage, measured.rates
     if usage.output is None:
-        return measured._replace(output_reason=reasons.CALL_FAILED if call.failed else reasons.NO_OUTPUT_COUNT)
-    unknown = measured._replace(output_reason=reasons.OUTPUT_NOT_RECORDED)
+        return replace(measured, output_reason=reasons.CALL_FAILED if call.failed else reasons.NO_OUTPUT_COUNT)
+    unknown = replace(measured, output_reason=reasons.OUTPUT_NOT_RECORDED)
     if _left_out_reasoning(call, target) or (call.failed and call.started):  # A broken stream's count is partial.
-        return unknown._replace(usage=usage._replace(output=None))
+        return replace(unknown, usage=usage._replace(output=None))
     if rates is None or rates.output is None or _MAKES_MEDIA.search(target.model.lower()):
         return unknown
     # The rates are the last pass's. They are every pass's if they give the baseline.
     if call.several_passes and not math.isclose(measured.baseline or 0, (usage.input or 0) * rates.input):
         return unknown
-    return measured._replace(output_usd=usage.output * rates.output, output_reason=None)
+    return replace(measured, output_usd=usage.output * rates.output, output_reason=None)

@@ -7,6 +7,7 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from ..model import reasons
 from ..model.lineage import Lineage
@@ -98,8 +99,8 @@ def _events_of(record: Record | UnmeteredRequest, latest_tick: int) -> list[Even
     started = record.started or record.ended
     if not record.sent.tick <= started.tick <= record.ended.tick or record.sent.tick < latest_tick:
         # Later calls have gone ahead of this one, so its prompt would be compared with its own future.
-        request = record.request._replace(shape=None, no_shape_reason=reasons.ORDER_UNKNOWN)
-        record = record._replace(request=request, sent=record.sent._replace(tick=record.ended.tick), started=None)
+        request = replace(record.request, shape=None, no_shape_reason=reasons.ORDER_UNKNOWN)
+        record = replace(record, request=request, sent=record.sent._replace(tick=record.ended.tick), started=None)
     events = [Event(*record.sent, SENT, record), Event(*record.ended, ENDED, record)]
     if record.started:
         events.append(Event(*record.started, STARTED, record))

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from ..replay import schema
 from ..replay.chain import Chain
@@ -64,6 +65,6 @@ class Batcher:
         site = f"{mention.origin.service} {mention.origin.site} {shape.wire}"
         earlier = self._chain.lineage.of_site(0, site)
         changed = set(changed_tools(shape, earlier)) if earlier else set()
-        shape = shape._replace(tool_names=tuple(each for each in shape.tool_names if each[0] in changed))
+        shape = replace(shape, tool_names=tuple(each for each in shape.tool_names if each[0] in changed))
         self._prompts += 1
         return self._chain.store(self._prompts, shape, site, self._key)

@@ -1,7 +1,8 @@
 """Whether a call gets the planned markers. The first rule that matches decides."""
 
 from collections import deque
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ...model.markers import APPLY_MARKERS, NO_MARKERS, Gate
 from .. import tuning
@@ -9,7 +10,7 @@ from .. import tuning
 KILL_SWITCH, HIT_RATE_FLOOR, SKILL_CHURN, DEFAULT = "kill-switch", "hit-rate-floor", "skill-churn", "default"
 
 
-class FloorReading(NamedTuple):
+class FloorReading(Struct, frozen=True):
     closed: bool = False
     hit_rate: float | None = None
     calls: int = 0
@@ -19,7 +20,7 @@ class FloorReading(NamedTuple):
 NOT_MEASURED = FloorReading()
 
 
-class Decision(NamedTuple):
+class Decision(Struct, frozen=True):
     """The gate's verdict, with what its rules read."""
 
     gate: Gate

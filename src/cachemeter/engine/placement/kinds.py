@@ -1,6 +1,6 @@
 """Which offers are counted together, and what is believed of each before any has come back."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from ...model.blocks import MEDIA
 from ...model.capability import Capability
@@ -11,7 +11,7 @@ from .relation import FOLLOWS, JOINS, TAIL
 from .reuse import Lessons, Offer, PlacedOffers
 
 
-class Circumstances(NamedTuple):
+class Circumstances(Struct, frozen=True):
     """What the learner is told of a call, apart from its prompt."""
 
     capability: Capability
@@ -23,7 +23,7 @@ class Circumstances(NamedTuple):
     """Had an earlier call been writing its prefix, it would have been held until it could read that."""
 
 
-class Situation(NamedTuple):
+class Situation(Struct, frozen=True):
     """What a call's offers have in common. With the name of its place, it is an offer's kind."""
 
     relation: str

@@ -12,7 +12,8 @@ little evidence is pooled, and much is told apart.
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ...bounded import BoundedDict
 from ...model.blocks import ASSISTANT, MEDIA
@@ -27,7 +28,7 @@ from .relation import EARLIER_TURNS, REPEATED, TAIL, Place
 from .reuse import Offer, PlacedOffers, Reuse
 
 
-class Prospect(NamedTuple):
+class Prospect(Struct, frozen=True):
     """A block that could carry a marker."""
 
     position: int
@@ -38,7 +39,7 @@ class Prospect(NamedTuple):
     """`None` there too, and for a prefix that has just left with another call."""
 
 
-class Outlook(NamedTuple):
+class Outlook(Struct, frozen=True):
     """What the learner made of one prompt."""
 
     prospects: Sequence[Prospect] = ()
@@ -66,7 +67,8 @@ class Learner:
         situation = self._situation(prompt, given, bool(overlapped))
         lessons, just_left = self._reuse.lessons(prompt, capability), _just_left(prompt, overlapped)
         prospects, start = [], 0
-        for position, name, first_guess in _markable_places(prompt, situation.relation, given, first_cacheable):
+        for place in _markable_places(prompt, situation.relation, given, first_cacheable):
+            position, name = place.position, place.name
             if position <= given.cached_through:
                 prospects.append(Prospect(position, name))
             elif position < just_left:
@@ -74,18 +76,18 @@ class Learner:
             else:
                 stretch = range(start, position + 1)
                 offer = make_offer(prompt, situation, name, stretch, lessons, returned)
-                prior = prior_of(prompt, given, situation, first_guess, stretch)
+                prior = prior_of(prompt, given, situation, place.chance, stretch)
                 prospects.append(Prospect(position, name, offer.chance(prior, capability.lifetime_seconds), offer))
             start = position + 1
         elsewhere = (at + 1 for at, offer in returned if at >= prompt.known and offer.is_planned and offer.has_returned)
         return Outlook(prospects, overlapped, max(elsewhere, default=0))
 
     def sent(self, prompt: Comparison, outlook: Outlook, planned_through: int, capability: Capability) -> None:
-        for position, _, _, offer in outlook.prospects:
-            if offer:
-                offer.is_planned = position <= planned_through
+        for prospect in outlook.prospects:
+            if offer := prospect.offer:
+                offer.is_planned = prospect.position <= planned_through
                 self._reuse.watch(offer, capability)
-                if position < outlook.planned_elsewhere:  # It stands for the read that a live call's counts would show.
+                if prospect.position < outlook.planned_elsewhere:  # A live call's counts would show this read.
                     offer.decide(has_returned=True)
         if outlook.prospects and (last := outlook.prospects[-1]).offer and last.name == TAIL:
             self._tails(prompt, are_openings=prompt.shape.previous_tail() is None).append(last.offer)
@@ -104,14 +106,14 @@ class Learner:
     def note_read(self, prompt: Comparison, outlook: Outlook, read: int, ruler: Ruler) -> None:
         """A read of what we took for uncached shows workers that we don't see. They will read ours as often."""
         start = 0
-        for position, name, _, offer in outlook.prospects:
-            end = ruler.tokens(position + 1)
+        for prospect in outlook.prospects:
+            offer, end = prospect.offer, ruler.tokens(prospect.position + 1)
             if read <= max((start + end) / 2, start + tuning.COUNT_ERROR_TOKENS) and offer:
                 break
             if offer:
                 offer.decide(has_returned=True)
-            if offer and name == EARLIER_TURNS:
-                self._credit_a_tail_like(prompt, position)
+            if offer and prospect.name == EARLIER_TURNS:
+                self._credit_a_tail_like(prompt, prospect.position)
             start = end
         for position, earlier in outlook.overlapped:
             if read >= tuning.HIT_SHARE * ruler.tokens(position + 1):
@@ -158,12 +160,12 @@ def _just_left(prompt: Comparison, overlapped: PlacedOffers) -> int:
 def _markable_places(prompt: Comparison, relation: str, given: Circumstances, first_cacheable: int) -> list[Place]:
     """Each is moved back to a block that can carry a marker. Where two fall on one block, the first names it."""
     shape, places = prompt.shape, dict[int, Place]()
-    for wanted, name, chance in relations.places(prompt, relation, given.limit):
-        position = shape.blocks.nearest_markable(min(wanted, given.limit - 1)) if wanted >= first_cacheable else None
+    for place in relations.places(prompt, relation, given.limit):
+        position = shape.blocks.nearest_markable(min(place.position, given.limit - 1))
         if position is None or position < first_cacheable or position in places:
             continue
         if shape.layout.segment(position) in given.capability.fields:
-            places[position] = Place(position, name, chance)
+            places[position] = place if position == place.position else Place(position, place.name, place.chance)
     if 0 <= given.cached_through < given.limit:
         places.setdefault(given.cached_through, Place(given.cached_through, REPEATED, tuning.LIKELY))
-    return sorted(places.values())
+    return [places[position] for position in sorted(places)]

@@ -1,7 +1,9 @@
 """From chances to markers: a prefix is marked when its expected reads pay for its write."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ...model.blocks import MEDIA
 from ...model.capability import Capability
@@ -15,7 +17,7 @@ from .relation import EARLIER_TURNS, REPEATED, SYSTEM_PROMPT
 from .slots import WORTH_OF_A_READ, WORTH_OF_DEEPEST
 
 
-class Multipliers(NamedTuple):
+class Multipliers(Struct, frozen=True):
     """Prices as multiples of the base input price."""
 
     read: float = tuning.USUAL_READ_PRICE
@@ -43,7 +45,7 @@ def _gain(chance: float, read: float, write: float) -> float:
     return chance * (1 - read + chance * premium) - premium
 
 
-class Choice(NamedTuple):
+class Choice(Struct, frozen=True):
     markers: list[Marker]
     """The deepest comes first."""
     explicit: bool = False
@@ -55,7 +57,7 @@ def choose(
 ) -> Choice:
     chances = _chances(prospects)
     if any(lifetime == "short" for _, lifetime in shape.markers):  # No long marker may follow the caller's short one.
-        prices = prices._replace(write_long=None)
+        prices = replace(prices, write_long=None)
     # Everything up to the deepest entry or marker is paid for already, so markers inside it are free.
     paid_through = max([live.position if live else -1, *(position for position, _ in shape.markers)])
     deepest, deepest_long = _what_pays(prospects, chances, shape, paid_through, prices)
@@ -111,7 +113,8 @@ def _what_pays(
     saving = long_saving = 0.0
     best, best_long = (0.0, paid_through, -1), (0.0, -1)
     start = paid_through + 1
-    for (position, _, _, offer), chance in zip(prospects, chances, strict=True):
+    for prospect, chance in zip(prospects, chances, strict=True):
+        position, offer = prospect.position, prospect.offer
         if position < start:
             continue
         size, start = shape.blocks.bytes_in(range(start, position + 1)), position + 1

@@ -1,7 +1,9 @@
 """One request's plan: the markers that the application declared or that would pay, and the gate's decision."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ...bounded import BoundedDict
 from ...model.capability import Capability
@@ -17,7 +19,7 @@ from .payoff import Multipliers, choose
 from .reuse import Reuse
 
 
-class Wishes(NamedTuple):
+class Wishes(Struct, frozen=True):
     """What the application asks of placement."""
 
     mode: str
@@ -30,7 +32,7 @@ class Wishes(NamedTuple):
     holds_fan_out: bool = False
 
 
-class Plan(NamedTuple):
+class Plan(Struct, frozen=True):
     prompt: Comparison
     lookup: Lookup
     decision: gate.Decision
@@ -65,8 +67,9 @@ class Planner:
             would_wait = wishes.holds_fan_out and not has_waited_in_vain
             given = Circumstances(capability, cached_through, wishes.limit, has_other_workers, would_wait)
             outlook = self.learner.outlook(prompt, given)
-            shape = prompt.shape if self._reuse.can_see_returns(prompt) else prompt.shape._replace(mode_is_fixed=True)
-            markers, explicit = choose(outlook.prospects, shape, live, capability, wishes.prices)
+            shape = prompt.shape if self._reuse.can_see_returns(prompt) else replace(prompt.shape, mode_is_fixed=True)
+            choice = choose(outlook.prospects, shape, live, capability, wishes.prices)
+            markers, explicit = choice.markers, choice.explicit
         floor = gate.NOT_MEASURED
         if takes_markers and wishes.mode == "apply":
             learned = wishes.declared is None

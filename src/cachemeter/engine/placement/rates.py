@@ -1,13 +1,14 @@
 """How often one kind of offer comes back, estimated while many of those offers are still out."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ...model.capability import Capability
 from .. import tuning
 
 
-class Prior(NamedTuple):
+class Prior(Struct, frozen=True):
     """What is believed of an offer before there is evidence."""
 
     chance: float

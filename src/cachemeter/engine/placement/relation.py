@@ -1,7 +1,8 @@
 """How a call relates to earlier ones, and the places at which a later prompt may part from it."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from .. import tuning
 from ..history import Comparison
@@ -20,7 +21,7 @@ REPEATED, TAIL, SYSTEM_PROMPT = "repeated prefix", "conversation tail", "system 
 EARLIER_TURNS = "earlier turns"
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True):
     position: int
     name: str
     chance: float

@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from ...bounded import BoundedDict
 from ...model.capability import Capability
@@ -47,12 +47,6 @@ class Offer:
 
 PlacedOffers: TypeAlias = Sequence[tuple[int, Offer]]
 """Earlier offers, each with the position at which a new prompt repeats it. The shallowest comes first."""
-
-
-class Repeats(NamedTuple):
-    returned: PlacedOffers = ()
-    overlapped: PlacedOffers = ()
-    """Their calls' responses were not seen to start, so what those wrote may not be readable yet."""
 
 
 @dataclass(slots=True)
@@ -104,7 +98,10 @@ class Reuse:
             if key not in self._lessons or lessons.offers() > self._lessons[key].offers():
                 self._lessons[key] = lessons.settled(other._latest_time)
 
-    def count_returns(self, prompt: Comparison, capability: Capability, *, would_wait: bool) -> Repeats:
+    def count_returns(
+        self, prompt: Comparison, capability: Capability, *, would_wait: bool
+    ) -> tuple[PlacedOffers, PlacedOffers]:
+        """The offers that the prompt repeats: those that returned, and those whose responses were not seen to start."""
         self._give_up_on_overdue(prompt.time)
         returned: list[tuple[int, Offer]] = []
         overlapped: list[tuple[int, Offer]] = []
@@ -129,7 +126,7 @@ class Reuse:
                 self.drop(offer)  # This turn's own offer takes its place.
             else:
                 self._keep(offer, prompt.time)  # It may yet come back late.
-        return Repeats(returned, overlapped)
+        return returned, overlapped
 
     def watch(self, offer: Offer, capability: Capability) -> None:
         """With no room, it goes unwatched. To drop an old one instead would count only the quick returns."""

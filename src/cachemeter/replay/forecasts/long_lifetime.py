@@ -1,5 +1,7 @@
 """The scenario in which the application's own markers stay where they are, and ask for the long lifetime."""
 
+from msgspec.structs import replace
+
 from ...engine.cache import Marked, markers_seen
 from ...model.claim import NotApplicable
 from ...model.record import Record, Request
@@ -25,4 +27,4 @@ class LongLifetime(Scenario):
         """No long lifetime may follow a short one, so cachemeter's markers before the application's get it too."""
         last = max(_own_markers(call.record.request), default=-1)
         marked: Marked = {at: "long" if at <= last else lifetime for at, lifetime in call.visit.marked.items()}
-        return self.send_unchanged(call._replace(visit=call.visit._replace(marked=marked)))
+        return self.send_unchanged(call._replace(visit=replace(call.visit, marked=marked)))

@@ -3,6 +3,8 @@
 from collections import OrderedDict
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from ...bounded import BoundedDict
 from ...engine.cache import Visit, markers_seen
 from ...engine.core import Engine
@@ -90,8 +92,8 @@ class Planned(Scenario):
         request = as_sent(request, plan, fit(plan, plan.prompt.shape, capability))
         flight = engine.sent(request, now, plan)
         # The provider sees the request as it leaves, with the prefixes that the whole fleet has sent.
-        prompt = call.visit.prompt._replace(shape=request.shape_as_sent or shape)
-        visit = call.visit._replace(prompt=prompt, marked=markers_seen(prompt.shape, request.added, capability))
+        prompt = replace(call.visit.prompt, shape=request.shape_as_sent or shape)
+        visit = replace(call.visit, prompt=prompt, marked=markers_seen(prompt.shape, request.added, capability))
         return self.send_unchanged(call._replace(visit=visit))._replace(planned_by=(engine, flight))
 
     def note_held_prompt(self, record: Record, visit: Visit) -> None:
@@ -126,4 +128,4 @@ def _outcome(recorded: Outcome, usage: Usage, cost: float | None) -> Outcome:
     real, fresh = recorded.measured, (usage.input or 0) - (usage.read or 0) - (usage.write or 0)
     cost_reason = None if cost is not None else real.cost_reason or reasons.NO_RATE
     measured = Measurement(KNOWN, None, usage, cost_reason, fresh, cost, real.baseline, real.rates)
-    return recorded._replace(measured=measured, markers_rejected=False)
+    return replace(recorded, measured=measured, markers_rejected=False)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ...catalog.meter import input_cost
 from ...engine import tuning
 from ...engine.cache import Visit, markers_seen
@@ -90,7 +92,7 @@ class AsRecorded:
     def replay(self, record: Record, visit: Visit) -> Replayed:
         outcome = record.outcome
         if outcome.markers_rejected:
-            visit = visit._replace(marked=markers_seen(visit.prompt.shape, (), visit.capability))
+            visit = replace(visit, marked=markers_seen(visit.prompt.shape, (), visit.capability))
         if has_counts(outcome):
             blocks_found = self.provider.find(visit)
             ruler = self._sizes.measure(visit, outcome.measured.usage, blocks_found)
@@ -116,5 +118,6 @@ def _blocks_left_intact(visit: Visit, outcome: Outcome) -> int | None:
     prompt = visit.prompt
     if outcome.context_cleared:
         return prompt.shape.layout.system_end
-    thinking = first_stripped_thinking(visit, *prompt.predecessor) if prompt.predecessor else None
+    before = prompt.predecessor
+    thinking = first_stripped_thinking(visit, before.call, before.carried_end) if before else None
     return None if thinking is None else min(thinking, prompt.shape.layout.length)

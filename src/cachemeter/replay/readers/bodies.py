@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from ...catalog.capabilities import asked_in
 from ...model import reasons
 from ...model.lineage import Lineage
@@ -27,14 +29,14 @@ class Shaper:
         try:
             prompt = prompt_in(wire, body)
             parent = self._lineage.find_parent(name, prompt.fingerprints, prompt.layout, form)
-            shape = shape_of(wire, prompt, parent[1] if parent else None)._replace(wire=name)
+            shape = replace(shape_of(wire, prompt, parent[1] if parent else None), wire=name)
         except UnreadablePrompt as unreadable:
             return LoggedPrompt(missing=unreadable.args[0])
         except RecursionError:
             return LoggedPrompt(missing=reasons.PROMPT_TOO_LARGE)
         self._count += 1
         self._lineage.keep_findable(self._count, shape, form)
-        named = shape._replace(tool_names=tool_names(prompt, range(prompt.tools_end)))
+        named = replace(shape, tool_names=tool_names(prompt, range(prompt.tools_end)))
         return LoggedPrompt(named, None, blind_spots, asked_in(body))
 
 

@@ -1,5 +1,7 @@
 """Where a call's markers stood, for a log that drops them. The counts show how much of the prompt was cached."""
 
+from msgspec.structs import replace
+
 from ...engine import tuning
 from ...model.markers import Lifetime
 from ...model.shape import Shape
@@ -20,7 +22,7 @@ def with_markers_from_counts(shape: Shape, usage: Usage) -> Shape:
     if shape.markers and max(shape.markers)[0] >= ends[-1]:
         return shape
     shown = dict(shape.markers)
-    return shape._replace(markers=(*shape.markers, *((end, lifetime) for end in ends if end not in shown)))
+    return replace(shape, markers=(*shape.markers, *((end, lifetime) for end in ends if end not in shown)))
 
 
 def _block_ending_at(shape: Shape, tokens: int, input_tokens: int) -> int:

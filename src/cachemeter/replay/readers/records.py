@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from ...bounded import BoundedDict
@@ -68,7 +69,7 @@ class Records:
     def _naming_changed_tools(self, shape: Shape, site: str) -> Shape:
         earlier, self._latest_shapes[site] = self._latest_shapes.get(site), shape
         changed = set(changed_tools(shape, earlier)) if earlier else set()
-        return shape._replace(tool_names=tuple(each for each in shape.tool_names if each[0] in changed))
+        return replace(shape, tool_names=tuple(each for each in shape.tool_names if each[0] in changed))
 
     def _outcome(self, request: Request, answer: Answer, now: float) -> Outcome:
         if answer.not_counted:
@@ -90,12 +91,12 @@ class Records:
 def _with_markers(request: Request, shape: Shape, usage: Usage | None) -> Request:
     is_reshaped = reasons.RESHAPED in request.blind_spots
     if is_reshaped and request.target.capability.implicit_breakpoint:
-        shape = shape._replace(implicit="short")
+        shape = replace(shape, implicit="short")
     elif usage and _hides_markers(shape, request.target, is_reshaped):
         shape = with_markers_from_counts(shape, usage)
         if shape.markers and not is_reshaped:  # A layer below the log added them.
-            request = request._replace(blind_spots=(reasons.RESHAPED, *request.blind_spots))
-    return request._replace(shape=shape)
+            request = replace(request, blind_spots=(reasons.RESHAPED, *request.blind_spots))
+    return replace(request, shape=shape)
 
 
 def _hides_markers(shape: Shape, target: Target, is_reshaped: bool) -> bool:

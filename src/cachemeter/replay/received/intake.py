@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from ...bounded import BoundedDict
 from ...guard import report_fault
@@ -167,7 +168,7 @@ class Intake:
 
     def _with_shape(self, worker: str, number: int, record: Record) -> Record:
         if shape := self._shapes.get(worker, number):
-            return record._replace(request=record.request._replace(shape=shape, no_shape_reason=None))
+            return replace(record, request=replace(record.request, shape=shape, no_shape_reason=None))
         return record
 
     def _take_span(self, text: msgspec.Raw, stream: str, is_repeat: bool) -> None:
