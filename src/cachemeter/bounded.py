@@ -1,6 +1,7 @@
 """The one way in which cachemeter keeps a dict from growing for ever."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import TypeVar
 
 K = TypeVar("K")
@@ -17,4 +18,8 @@ class BoundedDict(OrderedDict[K, V]):
     def __setitem__(self, key: K, value: V) -> None:
         super().__setitem__(key, value)
         while len(self) > self.limit:
+            self.popitem(last=False)
+
+    def drop_oldest_while(self, is_of_no_use: Callable[[V], bool]) -> None:
+        while self and is_of_no_use(next(iter(self.values()))):
             self.popitem(last=False)

@@ -11,7 +11,7 @@ from benchmarks.forecasts.trial import Trial
 from benchmarks.pairs.wires import WIRES
 from benchmarks.records.copies import write_copies
 from benchmarks.writer import Writer
-from cachemeter.replay.forecasts import planned, stretches
+from cachemeter.replay.forecasts import borrowing, planned, stretches
 from tests.agent import SYSTEM, assistant, conversation, user
 from tests.forecasts.support import MARKED, ask, bill_with, chat, row
 from tests.support import CLAUDE, HELLO, MARK, prose, text_block
@@ -191,3 +191,45 @@ def test_stretches_that_are_shorter_than_the_pauses_say_nothing_of_the_long_life
     report = cachemeter.read_report(many)
     assert row(report, "apply").saved_usd.value < 0
     assert "too fast" in row(report, "apply-long").saved_usd.reason
+
+
+def chats(agent, clock, names, pause=10, **request):
+    for name in names:
+        for turn in range(1, 5):
+            ask(agent, conversation(turn, seed=f"chat {name}"), **request)
+            clock.now += pause
+
+
+def test_markers_that_a_deploy_drops_after_many_well_marked_calls_are_forecast(runs, monkeypatch):
+    def traffic(agent, clock):
+        chats(agent, clock, range(5), **MARKED)
+        chats(agent, clock, range(5, 10), system=[text_block(SYSTEM)])
+
+    monkeypatch.setattr(borrowing, "CALLS_BEFORE_BORROWING", 5)
+    assert bill_with(runs.report(traffic), "apply") == pytest.approx(runs.bill(traffic, **APPLY), rel=0.01)
+
+
+def test_pauses_that_start_after_many_calls_without_one_part_the_two_lifetimes(runs, monkeypatch):
+    def traffic(agent, clock):
+        chats(agent, clock, range(5))
+        chats(agent, clock, range(5, 15), pause=600)
+
+    monkeypatch.setattr(borrowing, "CALLS_BEFORE_BORROWING", 5)
+    report, short, long = runs.report(traffic), runs.bill(traffic, **APPLY), runs.bill(traffic, **LONG)
+    assert long < 0.8 * short
+    assert bill_with(report, "apply") == pytest.approx(short, rel=0.01)
+    assert bill_with(report, "apply-long") == pytest.approx(long, rel=0.01)
+
+
+def test_a_deploy_between_two_stretches_is_not_scaled_from_the_calls_before_it(runs, monkeypatch):
+    def traffic(agent, clock):
+        for number in range(50):
+            ask(agent, system=f"{number}. {SYSTEM}")
+        chats(agent, clock, range(20))
+
+    in_full = row(runs.report(traffic), "apply")
+    monkeypatch.setattr(stretches, "CALLS_PLANNED_IN_FULL", 20)
+    monkeypatch.setattr(stretches, "STRETCH_CALLS", 20)
+    scaled = row(cachemeter.read_report(runs.latest), "apply")
+    assert scaled.calls < in_full.calls
+    assert scaled.saved_usd.value == pytest.approx(in_full.saved_usd.value, rel=0.1)

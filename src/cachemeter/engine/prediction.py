@@ -75,6 +75,9 @@ class ProviderCache:
             self._entries.pop(key, None)
             self._entries[key] = entry
 
+    def forget_expired(self, now: float) -> None:
+        self._entries.drop_oldest_while(lambda entry: entry.expires <= now)
+
     def _renew(self, key: int, now: float) -> None:
         seconds = self._entries.pop(key).lifetime_seconds
         self._entries[key] = Stored(seconds, now + seconds)

@@ -25,14 +25,20 @@ from .reader import SENT
 MOST_FILES, MOST_BYTES, MOST_CALLS_OF_A_WORKER = 100, 512 * 1024, 300
 # Fewer say little. Workers that start together then all start alike, whichever gets its first call last.
 FEWEST_CALLS = 12
+_MOST_WORKERS_KNOWN = 10_000  # One that is forgotten only seems new.
 
 
 class Tutor:
-    """It is told of a fleet's calls in order of time."""
+    """It is told of a fleet's calls in order of time.
+
+    Lessons are for workers that start, so it stops listening while none does.
+    """
 
     def __init__(self) -> None:
         self._reuse, self._calls = Reuse(), 0
         self._engines: BoundedDict[str, Engine] = BoundedDict(MOST_FILES)
+        self._calls_by_worker: BoundedDict[str, int] = BoundedDict(_MOST_WORKERS_KNOWN)
+        self._calls_since_a_start = 0
         self._flights: dict[int, tuple[Engine, Flight]] = {}
 
     def sent(self, record: Record) -> None:
@@ -40,10 +46,14 @@ class Tutor:
         is_learned = request.declared is None or request.declared.markers is None
         if request.shape is None or not is_learned or record.outcome.failed or record.outcome.not_counted:
             return
-        if worker not in self._engines:
-            self._engines[worker] = Engine(reuse=self._reuse)
-        engine = self._engines[worker]
-        if engine.history.calls < MOST_CALLS_OF_A_WORKER:
+        its_calls = self._calls_by_worker[worker] = self._calls_by_worker.get(worker, 0) + 1
+        self._calls_since_a_start = 1 if its_calls == 1 else self._calls_since_a_start + 1
+        if self._calls_since_a_start > MOST_CALLS_OF_A_WORKER:
+            self._engines.clear()
+        elif its_calls <= MOST_CALLS_OF_A_WORKER:
+            if worker not in self._engines:
+                self._engines[worker] = Engine(reuse=self._reuse)
+            engine = self._engines[worker]
             self._calls += 1
             limit = request.declared.limit if request.declared else request.shape.layout.length
             is_held = HELD in request.shape.blocks.kinds  # A live call does not plan such a prompt either.

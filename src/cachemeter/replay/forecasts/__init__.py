@@ -19,6 +19,7 @@ Parts
 `scenario`    What the next two share.
 `long_lifetime` The scenario in which the application's own markers ask for it.
 `planned`     The scenarios `apply` and `apply-long`, in which each worker has an engine of its own.
+`borrowing`   The calls that `planned` need not plan, since the markers that it would find are at hand.
 `stretches`   Which calls `planned` plans, when there are too many to plan all.
 `keep_alive`  That scenario, for every number of pings at once.
 `tally`       What one change rests on at one site, and whether that is enough for a figure.

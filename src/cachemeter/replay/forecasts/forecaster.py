@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TypeAlias
+
+from msgspec import Struct
 
 from ...engine.core import Flight
 from ...guard import report_fault
@@ -15,15 +17,21 @@ from ...report.summary import SiteSummary, Summary
 from ...report.tally import MAX_GROUPS
 from ..lessons import Tutor
 from . import keep_alive
+from .borrowing import Streak, adds_no_long_lifetime, is_marked_well
 from .long_lifetime import LongLifetime
-from .planned import Planned
+from .planned import Planned, tell_of_the_end, tell_of_the_start
 from .recorded import AsRecorded, Replayed, was_served, why_not_replayed
 from .scenario import Scenario, Sent
 from .stretches import Saving, Stretches
-from .tally import Tally
+from .tally import Obstacle, Tally
 
 _PLANNED = (APPLY, APPLY_LONG)
 _REPLAYED = (*_PLANNED, LONG_LIFETIME, KEEP_ALIVE)
+
+_CALLS_BETWEEN_SWEEPS = 1_000
+_LATEST_CALL_SECONDS = 600  # A server hears of a call when it ends, and SDKs give up on one after so long.
+_Obstacles: TypeAlias = dict[Change, Obstacle | None]
+_InScenarios: TypeAlias = list[tuple[Scenario, Sent]]
 
 
 class _Site:
@@ -33,11 +41,12 @@ class _Site:
         self.saved_by_the_long_lifetime = 0.0
         self.with_pings = keep_alive.Savings()
         self.stretches = Stretches()
+        self.marked_well, self.never_long = Streak(), Streak()
 
 
-class _InFlight(NamedTuple):
+class _InFlight(Struct, frozen=True):
     call: Replayed
-    scenarios: list[tuple[Scenario, Sent]]
+    scenarios: _InScenarios
 
 
 class Forecaster:
@@ -51,7 +60,7 @@ class Forecaster:
         self._planned = {change: Planned(self._tutor, long_lifetime=change == APPLY_LONG) for change in _PLANNED}
         self._sites: dict[str, _Site] = {}
         self._in_flight: dict[int, _InFlight] = {}
-        self._calls_replayed = 0
+        self._calls_replayed = self._calls_to_plan = 0
         self._has_failed = False
 
     def sent(self, record: Record, flight: Flight) -> None:
@@ -107,21 +116,33 @@ class Forecaster:
 
     def _send(self, record: Record, flight: Flight) -> None:
         site, visit, call = self._site_of(record), flight.visit, None
-        unreplayed = why_not_replayed(record, visit)
+        unreplayed, obstacles = why_not_replayed(record, visit), self._obstacles(record)
         if visit and visit.capability.mode == "breakpoints" and not unreplayed:
             call = self._recorded.replay(record, visit)
-            self._in_flight[id(record)] = _InFlight(call, self._send_in_scenarios(call, site))
-            if site is None or site.stretches.is_planning:
-                self._tutor.sent(record)
+            self._in_flight[id(record)] = _InFlight(call, self._send_in_scenarios(call, site, obstacles))
+            self._calls_replayed += 1
+            if self._calls_replayed % _CALLS_BETWEEN_SWEEPS == 0:
+                self._forget_expired(record.sent.time - _LATEST_CALL_SECONDS)
         elif visit and visit.capability.implicit_breakpoint and unreplayed == reasons.PROMPT_ON_SERVER:
             self._tutor.sent(record)
             for scenario in self._planned.values():
                 scenario.note_held_prompt(record, visit)
-        if site:
-            for change, scenario in self._planned.items():
-                site.tallies[change].count(record, call, scenario.obstacle(record), unreplayed)
-            site.tallies[LONG_LIFETIME].count(record, call, self._long_lifetime.obstacle(record), unreplayed)
-            site.tallies[KEEP_ALIVE].count(record, call, keep_alive.obstacle(record), unreplayed)
+        if site and was_served(record.outcome):
+            for change, obstacle in obstacles.items():
+                site.tallies[change].count(record, call, obstacle, unreplayed)
+
+    def _forget_expired(self, now: float) -> None:
+        self._keep_alive.forget_expired(now)
+        for each in self._recorded, self._long_lifetime, *self._planned.values():
+            each.provider.forget_expired(now)
+
+    def _obstacles(self, record: Record) -> _Obstacles:
+        return {
+            APPLY: self._planned[APPLY].obstacle(record),
+            APPLY_LONG: self._planned[APPLY_LONG].obstacle(record),
+            LONG_LIFETIME: self._long_lifetime.obstacle(record),
+            KEEP_ALIVE: keep_alive.obstacle(record),
+        }
 
     def _site_of(self, record: Record) -> _Site | None:
         name = record.request.site
@@ -131,28 +152,55 @@ class Forecaster:
             self._sites[name] = _Site()
         return self._sites.get(name)
 
-    def _send_in_scenarios(self, call: Replayed, site: _Site | None) -> list[tuple[Scenario, Sent]]:
+    def _send_in_scenarios(self, call: Replayed, site: _Site | None, obstacles: _Obstacles) -> _InScenarios:
         if site is None:
-            return [
-                (scenario, scenario.send_unchanged(call)) for scenario in (*self._planned.values(), self._long_lifetime)
-            ]
-        self._calls_replayed += 1
-        site.stretches.note_call(call.visit, self._calls_replayed)
+            self._tutor.sent(call.record)
+            return [(each, each.send(call, call.visit)) for each in (*self._planned.values(), self._long_lifetime)]
         if was_served(call.record.outcome):
             self._keep_alive.send(call, site.with_pings)
-        each_sent = (
-            (scenario, _send_in(scenario, call, site.savings[change], site.stretches))
-            for change, scenario in self._planned.items()
-        )
-        planned = [(scenario, sent) for scenario, sent in each_sent if sent]
-        return [*planned, (self._long_lifetime, self._send_with_the_long_lifetime(call, site))]
+        with_long = self._send_with_the_long_lifetime(call, site, obstacles[LONG_LIFETIME])
+        return [*self._send_with_apply(call, site, obstacles), (self._long_lifetime, with_long)]
 
-    def _send_with_the_long_lifetime(self, call: Replayed, site: _Site) -> Sent:
-        if self._long_lifetime.obstacle(call.record) is not None:
-            return self._long_lifetime.send_unchanged(call)
+    def _send_with_the_long_lifetime(self, call: Replayed, site: _Site, obstacle: Obstacle | None) -> Sent:
+        if obstacle is not None:
+            return self._long_lifetime.send(call, call.visit)
         sent = self._long_lifetime.send_changed(call)
         if call.cost is not None and sent.cost is not None:
             site.saved_by_the_long_lifetime += call.cost - sent.cost
+        return sent
+
+    def _send_with_apply(self, call: Replayed, site: _Site, obstacles: _Obstacles) -> _InScenarios:
+        if site.marked_well.note(could_borrow=is_marked_well(call)):
+            site.stretches.end_the_gap()
+        if site.marked_well.is_borrowing:
+            return [(each, each.send(call, call.visit)) for each in self._planned.values()]
+        self._calls_to_plan += 1
+        site.stretches.note_call(call, self._calls_to_plan)
+        long = self._send_with(APPLY_LONG, call, site, obstacles[APPLY_LONG])
+        if long and obstacles[APPLY] is None:
+            could_borrow = obstacles[APPLY_LONG] is None and adds_no_long_lifetime(call, long.visit.marked)
+            if site.never_long.note(could_borrow=could_borrow):
+                self._planned[APPLY].catch_up_with(self._planned[APPLY_LONG])
+        short = self._send_with(APPLY, call, site, obstacles[APPLY], long if site.never_long.is_borrowing else None)
+        if site.stretches.is_planning:
+            self._tutor.sent(call.record)
+        return [(self._planned[change], sent) for change, sent in ((APPLY, short), (APPLY_LONG, long)) if sent]
+
+    def _send_with(
+        self, change: Change, call: Replayed, site: _Site, obstacle: Obstacle | None, lent: Sent | None = None
+    ) -> Sent | None:
+        """Between stretches nothing is sent, and the saving is scaled from the calls before."""
+        scenario, saving, stretches, sent = self._planned[change], site.savings[change], site.stretches, None
+        if obstacle is not None:
+            return scenario.send(call, call.visit) if stretches.is_planning else None
+        if stretches.is_planning or not saving.can_scale:
+            sent = scenario.send(call, lent.visit) if lent else scenario.send_planned(call)
+        if call.cost is None:
+            return sent
+        if sent and not (saving.can_scale and stretches.lacks_its_past):
+            saving.add(call, sent)
+        else:
+            saving.add_scaled(call, stretches.seconds)
         return sent
 
     def _start(self, record: Record) -> None:
@@ -160,16 +208,16 @@ class Forecaster:
         if in_flight := self._in_flight.get(id(record)):
             if _is_readable_from_its_start(record):
                 self._store(in_flight)
-            for scenario, sent in in_flight.scenarios:
-                scenario.started(sent)
+            for _, sent in in_flight.scenarios:
+                tell_of_the_start(sent)
 
     def _end(self, record: Record) -> None:
         self._tutor.answered(record)
         if in_flight := self._in_flight.pop(id(record), None):
             if not _is_readable_from_its_start(record):
                 self._store(in_flight)
-            for scenario, sent in in_flight.scenarios:
-                scenario.ended(sent, record)
+            for _, sent in in_flight.scenarios:
+                tell_of_the_end(sent, record)
 
     def _store(self, in_flight: _InFlight) -> None:
         self._recorded.provider.store(in_flight.call.served)
@@ -179,17 +227,3 @@ class Forecaster:
 
 def _is_readable_from_its_start(record: Record) -> bool:
     return record.started is not None and not record.request.target.capability.readable_at_end
-
-
-def _send_in(scenario: Planned, call: Replayed, saving: Saving, stretches: Stretches) -> Sent | None:
-    """Between stretches nothing is sent, and the saving is scaled from the calls before."""
-    if scenario.obstacle(call.record) is not None:
-        return scenario.send_unchanged(call) if stretches.is_planning else None
-    sent = scenario.send_planned(call) if stretches.is_planning or not saving.can_scale else None
-    if call.cost is None:
-        return sent
-    if sent and not (saving.can_scale and stretches.lacks_its_past):
-        saving.add(call, sent)
-    else:
-        saving.add_scaled(call, stretches.seconds)
-    return sent

@@ -62,6 +62,10 @@ class _Timer:
         self.savings.add_for_each(self.cost, range(sent, self.pings))
         self.pings = sent
 
+    @property
+    def last_ping(self) -> float:
+        return self.time + self.pings * self.interval
+
     def pings_to_last_until(self, now: float, lifetime_seconds: float) -> int:
         return int((now - self.time - lifetime_seconds) // self.interval) + 1
 
@@ -100,6 +104,10 @@ class KeepAlive:
         self._read_what_was_kept(call, savings)
         if not prompt.shape.refuses_pings:
             self._start_timer(call, savings)
+
+    def forget_expired(self, now: float) -> None:
+        self._by_call.drop_oldest_while(lambda timer: timer.last_ping < now)
+        self._by_prefix.drop_oldest_while(lambda kept: kept[0].last_ping + kept[1] < now)
 
     def _read_what_was_kept(self, call: Replayed, savings: Savings) -> None:
         """A shallower entry counts for the limits that are too low to keep a deeper one."""

@@ -27,4 +27,4 @@ class LongLifetime(Scenario):
         """No long lifetime may follow a short one, so cachemeter's markers before the application's get it too."""
         last = max(_own_markers(call.record.request), default=-1)
         marked: Marked = {at: "long" if at <= last else lifetime for at, lifetime in call.visit.marked.items()}
-        return self.send_unchanged(call._replace(visit=replace(call.visit, marked=marked)))
+        return self.send(call, replace(call.visit, marked=marked))

@@ -54,6 +54,11 @@ class _Workers:
         self._processes[worker.name] = process
         return process.engine
 
+    def learn_from(self, other: "_Workers") -> None:
+        for name, theirs in other._processes.items():
+            own = self._processes.get(name)
+            (own.engine if own else self.engine_for_a_call(Worker(name))).reuse.learn_from(theirs.engine.reuse)
+
     def _new_engine(self) -> Engine:
         """A worker starts from what the records of earlier ones show."""
         engine = Engine(diagnoses=False)
@@ -94,21 +99,15 @@ class Planned(Scenario):
         # The provider sees the request as it leaves, with the prefixes that the whole fleet has sent.
         prompt = replace(call.visit.prompt, shape=request.shape_as_sent or shape)
         visit = replace(call.visit, prompt=prompt, marked=markers_seen(prompt.shape, request.added, capability))
-        return self.send_unchanged(call._replace(visit=visit))._replace(planned_by=(engine, flight))
+        return self.send(call, visit, (engine, flight))
 
     def note_held_prompt(self, record: Record, visit: Visit) -> None:
         """It cannot be replayed, but it changes how its worker plans other calls."""
         self._workers.engine_for_a_call(record.request.worker).reuse.note_held_prompt(visit.prompt)
 
-    def started(self, sent: Sent) -> None:
-        if sent.planned_by:
-            engine, flight = sent.planned_by
-            engine.started(flight)
-
-    def ended(self, sent: Sent, record: Record) -> None:
-        if sent.planned_by:
-            engine, flight = sent.planned_by
-            engine.ended(flight, _outcome(record.outcome, sent.served.usage, sent.cost))
+    def catch_up_with(self, lender: "Planned") -> None:
+        """Its workers learned nothing from the calls whose markers were borrowed."""
+        self._workers.learn_from(lender._workers)
 
     def _wishes(self, call: Replayed) -> Wishes:
         request, layout = call.record.request, call.visit.prompt.shape.layout
@@ -119,6 +118,18 @@ class Planned(Scenario):
         limit, places, recent_skills, _ = request.declared or Declared(layout.length)
         markers = None if places is None else [layout.marker_at(*place, reason="declared") for place in places]
         return Wishes("apply", prices, limit, markers, recent_skills)
+
+
+def tell_of_the_start(sent: Sent) -> None:
+    if sent.planned_by:
+        engine, flight = sent.planned_by
+        engine.started(flight)
+
+
+def tell_of_the_end(sent: Sent, record: Record) -> None:
+    if sent.planned_by:
+        engine, flight = sent.planned_by
+        engine.ended(flight, _outcome(record.outcome, sent.served.usage, sent.cost))
 
 
 def _outcome(recorded: Outcome, usage: Usage, cost: float | None) -> Outcome:

@@ -1,7 +1,6 @@
 """The calls replayed as they were recorded, which every scenario is set against."""
 
-from typing import NamedTuple
-
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ...catalog.meter import input_cost
@@ -24,7 +23,7 @@ _NEEDED_FOR_A_REPLAY = reasons.NO_TIMES, reasons.SAMPLED, reasons.MEDIA_DROPPED,
 _FAN_OUT_SECONDS = 2  # By judgement: a response to a long prompt seldom starts sooner.
 
 
-class Replayed(NamedTuple):
+class Replayed(Struct, frozen=True):
     record: Record
     visit: Visit
     ruler: Ruler

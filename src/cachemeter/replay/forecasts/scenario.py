@@ -1,8 +1,9 @@
 """What the scenarios that change markers share: a provider's cache of their own, and the cost of a call in it."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from ...catalog.meter import input_cost
+from ...engine.cache import Visit
 from ...engine.core import Engine, Flight
 from ...engine.prediction import ProviderCache, Served
 from ...model import reasons
@@ -16,9 +17,10 @@ NO_LONG_LIFETIME = NotApplicable("this model has no long lifetime on this host")
 _EVERY_CLASS = [Usage(input=3, read=1, write=2, write_short=2 - long, write_long=long) for long in (0, 1)]
 
 
-class Sent(NamedTuple):
+class Sent(Struct, frozen=True):
     """A call in one scenario."""
 
+    visit: Visit
     served: Served
     cost: float | None
     planned_by: tuple[Engine, Flight] | None = None
@@ -35,14 +37,9 @@ class Scenario:
     def __init__(self) -> None:
         self.provider = ProviderCache(MOST_ENTRIES)
 
-    def send_unchanged(self, call: Replayed) -> Sent:
+    def send(self, call: Replayed, visit: Visit, planned_by: tuple[Engine, Flight] | None = None) -> Sent:
+        """`visit` has the markers that the call has in this scenario."""
         if not was_served(call.record.outcome):
-            return Sent(call.served, None)
-        served = self.provider.serve(call.visit, call.ruler, call.limits)
-        return Sent(served, cost_of(call.record, served.usage))
-
-    def started(self, sent: Sent) -> None:
-        """Only a scenario that plans has anyone to tell."""
-
-    def ended(self, sent: Sent, record: Record) -> None:
-        """As for `started`."""
+            return Sent(visit, call.served, None, planned_by)
+        served = self.provider.serve(visit, call.ruler, call.limits)
+        return Sent(visit, served, cost_of(call.record, served.usage), planned_by)

@@ -6,6 +6,9 @@ from .scenario import Sent
 
 CALLS_PLANNED_IN_FULL = 10_000  # a few seconds of planning
 STRETCH_CALLS, ONE_STRETCH_IN = 2_500, 10  # of one site's. By judgement: the planner learns a site in under 100 calls.
+_MOST_DRIFT = (
+    0.05  # in the share of the bill that repeats and is not read. By judgement: steady traffic stays within it.
+)
 
 
 class Stretches:
@@ -19,8 +22,19 @@ class Stretches:
         self._first_time = self._latest_time = 0.0
         self._follows_a_gap = False
         self._lacking: set[int] = set()
+        self._unread, self._unread_when_planned = _Ratio(), 0.0
 
-    def note_call(self, visit: Visit, calls_of_all_sites: int) -> None:
+    def end_the_gap(self) -> None:
+        """The traffic has changed, as after a deploy, so the latest stretch says little of it."""
+        if not self.is_planning:
+            self._calls += -self._calls % (STRETCH_CALLS * ONE_STRETCH_IN)
+
+    def note_call(self, call: Replayed, calls_of_all_sites: int) -> None:
+        visit = call.visit
+        if call.cost is not None:
+            self._unread.add(_at_stake(call, long_lifetime=True)[0], call.cost)
+        if abs(self._unread.of(1) - self._unread_when_planned) > _MOST_DRIFT:
+            self.end_the_gap()
         (number, place), now = divmod(self._calls, STRETCH_CALLS), visit.prompt.time
         if place == 0:
             was_planning = self.is_planning and number > 0
@@ -32,7 +46,7 @@ class Stretches:
         if self.lacks_its_past:
             self._lacking.add(visit.prompt.number)
         if self.is_planning:
-            self._latest_time = now
+            self._latest_time, self._unread_when_planned = now, self._unread.of(1)
 
     @property
     def seconds(self) -> float:

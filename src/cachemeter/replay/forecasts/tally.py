@@ -7,7 +7,7 @@ from ...model import reasons
 from ...model.claim import Claim, Known, NotApplicable, Unknown
 from ...model.record import Record
 from ...report.figures import REAL_SHARE
-from .recorded import Replayed, was_served, why_not_priced
+from .recorded import Replayed, why_not_priced
 
 MOST_REPLAY_ERROR = 0.03  # of the measured bill, with each call's error counted, so that errors cannot cancel
 
@@ -24,10 +24,8 @@ class Tally:
         self._left_out_tokens = self._left_out_unsized = 0
 
     def count(self, record: Record, call: Replayed | None, obstacle: Obstacle | None, unreplayed: str | None) -> None:
-        """`unreplayed` is the reason code for having no `call`."""
+        """For a call that was served. `unreplayed` is the reason code for having no `call`."""
         measured = record.outcome.measured
-        if not was_served(record.outcome):
-            return
         if isinstance(obstacle, NotApplicable):
             self._not_applicable[obstacle] += 1
         elif obstacle is None and call and call.cost is not None:
