@@ -133,8 +133,9 @@ class Forecaster:
 
     def _forget_expired(self, now: float) -> None:
         self._keep_alive.forget_expired(now)
-        for each in self._recorded, self._long_lifetime, *self._planned.values():
-            each.provider.forget_expired(now)
+        self._recorded.provider.forget_expired(now)
+        for scenario in self._long_lifetime, *self._planned.values():
+            scenario.provider.forget_expired(now)
 
     def _obstacles(self, record: Record) -> _Obstacles:
         return {
