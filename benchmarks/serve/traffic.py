@@ -5,8 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import orjson
+from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -28,7 +30,13 @@ from tests.support import Telemetry
 
 CONVERSATIONS, TURNS = 50, 25
 CALLS_A_SECOND = 25  # of one copy, which is one worker. Each of its conversations takes a turn every two seconds.
-_COUNTS = {names.TOKENS_INPUT: "input", names.TOKENS_READ: "read", names.TOKENS_WRITE: "write"}
+_COUNTS = {
+    **dict.fromkeys((names.TOKENS_INPUT, "gen_ai.usage.input_tokens"), "input"),
+    **dict.fromkeys((names.TOKENS_READ, "gen_ai.usage.cache_read.input_tokens"), "read"),
+    **dict.fromkeys((names.TOKENS_WRITE, "gen_ai.usage.cache_write.input_tokens"), "write"),
+    **dict.fromkeys((names.TOKENS_OUTPUT, "gen_ai.usage.output_tokens"), "output"),
+    "anthropic.usage.cache_creation.ephemeral_5m_input_tokens": "write",
+}
 
 
 class Traffic:
@@ -49,40 +57,43 @@ class Traffic:
         copy, start = divmod(second * CALLS_A_SECOND, len(self._lines))
         worker, logs, traces = self._workers[lane, copy], ExportLogsServiceRequest(), ExportTraceServiceRequest()
         events = logs.resource_logs.add().scope_logs.add(scope={"name": names.SCOPE}).log_records
-        spans = traces.resource_spans.add().scope_spans.add(scope={"name": names.SCOPE}).spans
+        service, resource = f"service-{lane % 8}", traces.resource_spans.add()
+        resource.resource.attributes.add(key="service.name").value.string_value = service
+        scopes = [resource.scope_spans.add(scope=sample.scope) for sample in self._spans]
         for place, line in enumerate(self._lines[start : start + CALLS_A_SECOND]):
             call, sent = line["call"], now - 1 + place / CALLS_A_SECOND
-            line["worker"], line["service"], call["account"] = worker, f"service-{lane % 8}", worker
+            line["worker"], line["service"], call["account"] = worker, service, worker
             for moment in filter(None, (call["sent"], call.get("started"), line["ended"])):
                 moment[0] = sent
             events.add(event_name=names.RECORD).body.string_value = orjson.dumps(line).decode()
-            self._add_spans(spans, line)
+            self._add_spans(scopes, line)
             self.calls += 1
             self.input_tokens += call["usage"]["input"]
         yield "logs", logs.SerializeToString()
-        if spans:
+        if scopes:
             yield "traces", traces.SerializeToString()
 
-    def _add_spans(self, spans: Any, line: Any) -> None:
-        spans.extend(self._spans)
-        for span in spans[len(spans) - len(self._spans) :]:
-            span.trace_id, span.span_id = os.urandom(16), os.urandom(8)
-            span.start_time_unix_nano = span.end_time_unix_nano = int(line["ended"][0] * 1e9)
-        if self._spans:
-            spans[-1].attributes.add(key=names.RECORD).value.string_value = record_id(line["worker"], line["number"])
-            for name, count in _COUNTS.items():
-                spans[-1].attributes.add(key=name).value.int_value = line["call"]["usage"][count]
+    def _add_spans(self, scopes: list[Any], line: Any) -> None:
+        trace_id, usage = os.urandom(16), line["call"]["usage"]
+        texts = {names.RECORD: record_id(line["worker"], line["number"]), names.RESPONSE_ID: f"msg_{trace_id.hex()}"}
+        for scope, sample in zip(scopes, self._spans, strict=True):
+            scope.spans.extend(sample.spans)
+            for span in scope.spans[-len(sample.spans) :]:
+                span.trace_id = trace_id
+                span.start_time_unix_nano = span.end_time_unix_nano = int(line["ended"][0] * 1e9)
+                for pair in span.attributes:
+                    if pair.key in texts:
+                        pair.value.string_value = texts[pair.key]
+                    elif pair.key in _COUNTS:
+                        pair.value.int_value = usage.get(_COUNTS[pair.key], 0)
 
 
 def _spans_of_a_call() -> list[Any]:
-    """The call's own comes last, without what tells it from another call."""
+    """By scope: cachemeter's three, and the one that the Anthropic SDK puts around them."""
     telemetry = Telemetry()
-    telemetry.instrument()
+    trace.set_tracer_provider(telemetry.tracer_provider)
+    with patch.dict(os.environ, CACHEMETER_KEY="for simulated traffic"):
+        telemetry.instrument()
     ask(Agent())
     cachemeter.uninstrument()
-    own = [span for span in telemetry.spans if span.name in (names.GATE_SPAN, names.MARKERS_SPAN)]
-    spans = list(encode_spans([*own, *telemetry.call_spans]).resource_spans[0].scope_spans[0].spans)
-    kept = [pair for pair in spans[-1].attributes if pair.key not in (*_COUNTS, names.RESPONSE_ID)]
-    spans[-1].ClearField("attributes")
-    spans[-1].attributes.extend(kept)
-    return spans
+    return list(encode_spans(telemetry.spans).resource_spans[0].scope_spans)

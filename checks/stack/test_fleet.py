@@ -103,7 +103,8 @@ def test_the_panels_lost_dollars_are_within_2_percent_of_the_report(stack, run):
 def test_each_call_counts_once_and_the_panels_say_by_whom(stack, run):
     view = View(stack.one)
     assert_headlines_equal(view, [run.report])
-    assert view.by("job counted_by", "Counted by") == {f"{name} cachemeter serve": CALLS / 2 for name in RESOURCES}
+    counted = {f"{job} cachemeter serve": CALLS / 2 for job in ("shop", "europe/bank")}
+    assert view.by("job counted_by", "Counted by") == counted
     releases = view.by("service release", "One release against another", "calls")
     assert releases == {f"{name} {release}": CALLS / 4 for name in RESOURCES for release in "12"}
     assert view.by("mode", "Decisions by mode") == {"observe": CALLS}

@@ -123,7 +123,10 @@ STEADY = "0+10x120"
         pytest.param(sources(STEADY, STEADY, covered="1x90 0x30"), 600, id="a release sends spans and no records"),
         pytest.param(sources("_x115 0+10x5", "_x116 0+10x4"), 80, id="the fleet is a minute behind a new service"),
         pytest.param(sources("_x120 50", "_x120 10"), 50, id="a script that the fleet has not yet counted"),
-        pytest.param(sources(STEADY, STEADY, job="europe/shop"), 1200, id="a namespace"),
+        pytest.param(sources(STEADY, STEADY, job="europe/shop", service="europe/shop"), 1200, id="a namespace"),
+        pytest.param(
+            sources(STEADY, STEADY) | sources(STEADY, None, job="asia/shop", service="asia/shop"), 1800, id="namesakes"
+        ),
         pytest.param(sources(STEADY, STEADY, job="@acme/shop", service="@acme/shop"), 1200, id="a slash in a name"),
         pytest.param(
             sources(STEADY, STEADY, job="unknown_service:python", service="unknown_service"), 1200, id="no name"

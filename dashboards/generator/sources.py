@@ -6,7 +6,7 @@ once for a whole time range, since the two count a call at different moments and
 
 from dataclasses import dataclass, replace
 
-from cachemeter.model.labels import OVERFLOW
+from cachemeter.model.labels import OVERFLOW, UNNAMED_SERVICE
 from cachemeter.otel.metrics import CALLS
 from cachemeter.serve import metrics as fleet
 
@@ -17,8 +17,8 @@ ENOUGH_OF_THE_CALLS = 0.98
 _FLEET_LAG = "1m"
 """`serve` holds a call for some seconds, and then waits for its next export."""
 
-# Prometheus puts a namespace before the service's name, and an SDK puts the program after `unknown_service`.
-_NAME_IN_JOB = f"(?:.*/)?(?:({fleet.UNNAMED}).*|(.*))"
+# An SDK puts the program after `unknown_service`, and `serve` has all of those as one service.
+_NAME_IN_JOB = f"(?:.*/)?({UNNAMED_SERVICE}).*|(.*)"
 
 
 def gauge_name(metric: str) -> str:

@@ -54,6 +54,28 @@ def test_each_services_figures_are_those_of_the_report(tmp_path, clock, workers,
     assert all(metric.name.startswith("cachemeter.fleet.") for _, metric, _ in backend.points)
 
 
+def test_namesakes_are_told_apart(tmp_path, clock, workers, backend, monkeypatch):
+    """Two services of one name take turns at sites of one name, and only one has a fault."""
+    with Server(tmp_path / "served", clock) as server:
+        for turn in range(1, 7):
+            for namespace, with_a_clock in ("asia", False), ("europe", True):
+                monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", f"service.namespace={namespace}")
+                server.send(workers.chat([turn], with_a_clock=with_a_clock, seed=namespace).events)
+        spans = logs.batch(*map(logs.genai_span, logs.chat(2)))
+        spans["resourceSpans"][0]["resource"]["attributes"] += logs.pairs({"service.namespace": "africa"})
+        server.send(spans)
+        report = server.wait(60)
+
+    lost = {site["site"]: site["lost_usd"]["value"] for site in report["sites"]}
+    assert set(lost) == {"agent", "agent (europe/shop)", "africa/shop"}
+    assert lost["agent"] == 0 < lost["agent (europe/shop)"]
+    forecasts = gauge(backend, "forecast.usd", "service", "site", "change")
+    assert forecasts["europe/shop", "agent", "fix-misses"] == pytest.approx(lost["agent (europe/shop)"])
+    assert forecasts["asia/shop", "agent", "fix-misses"] == 0
+    for service in "asia/shop", "europe/shop":
+        assert backend.total("fleet.calls", service=service, site="agent") == 6
+
+
 def test_a_service_that_meters_itself_and_sends_only_spans_is_not_covered(tmp_path, clock, backend):
     (call,) = logs.chat(1)
     outer = logs.genai_span(call, scope=logs.OFFICIAL)

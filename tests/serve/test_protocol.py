@@ -78,13 +78,35 @@ def test_a_server_that_falls_behind_asks_for_a_retry_and_loses_nothing(server, c
     server.send(first)
     stuck.wait(60)
     server.send(logs.batch(logs.span("web", clock.now, {})))
-    clock.now += 6
+    clock.now += 20
+    server.send(logs.batch(logs.span("a burst waits in the journal", clock.now, {})))
+    clock.now += 11
     refused = server.post("traces", second)
     free.set()
     assert (refused.status, refused.headers["Retry-After"]) == (503, "2")
     server.report()
     server.send(second)
     assert server.wait()["total_calls"] == 2
+
+
+def test_a_restarted_server_takes_calls_and_shows_its_last_page_until_it_has_caught_up(server, monkeypatch):
+    first, second = map(logs.sdk_spans, logs.chat(2, clock=True))
+    server.send(first)
+    server.wait()
+    server.__exit__()
+    free, work = threading.Event(), Follower.work
+    with monkeypatch.context() as patch:
+        patch.setattr(Follower, "work", lambda follower: (free.wait(60), work(follower))[1])
+        patch.setattr("cachemeter.serve.app._PAGE_WAITS_SECONDS", 0.01)
+        patch.setattr("cachemeter.serve.app._JSON_WAITS_SECONDS", 0.01)
+        server.__enter__().send(second)
+        page, figures = server.request("GET", "/"), server.request("GET", "/report.json")
+    free.set()
+    assert page.status == 200 and b"has restarted" in page.body and b"shop" in page.body
+    assert (figures.status, figures.headers["Retry-After"]) == (503, "2") and b"0% of its folder" in figures.body
+    assert server.wait()["total_calls"] == 2
+    assert b"has restarted" not in server.request("GET", "/").body
+    assert server.report() == server.from_its_folder()
 
 
 def test_what_cannot_be_written_is_not_acknowledged(server):

@@ -58,6 +58,30 @@ def test_a_lost_record_is_counted_and_a_late_one_is_added(server, workers):
     assert report == server.from_its_folder()
 
 
+def test_a_conversation_that_branches_rests_on_a_prompt_that_was_continued(server, workers):
+    with workers.one() as sent:
+        for turns in 1, 2, 3, 4:
+            ask(workers.agent, conversation(turns))
+        for turns in 3, 2, 4:
+            messages = conversation(turns)
+            messages[-1] = {"role": "user", "content": f"Or else, option {turns}?"}
+            ask(workers.agent, messages)
+            workers.clock.now += 1
+    for event in sent.events:
+        server.send([event])
+        report = server.wait(11)
+    assert report == workers.report()
+
+
+def test_a_late_record_finds_its_parent_after_its_worker_has_started_a_new_chain(server, workers, monkeypatch):
+    monkeypatch.setattr("cachemeter.replay.sender.CHAIN_RECORDS", 5)
+    events = workers.chat(range(1, 9)).events
+    server.send(events[:4], events[5:])
+    server.wait(60)
+    server.send([events[4]])
+    assert "parent-missing" not in undiagnosed(server.wait())
+
+
 def test_a_lost_parent_spoils_a_bounded_number_of_records(server, workers, monkeypatch):
     monkeypatch.setattr("cachemeter.replay.sender.CHAIN_RECORDS", 5)
     server.send(workers.chat(range(1, 13)).events[1:])

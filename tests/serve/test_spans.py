@@ -12,7 +12,7 @@ from cachemeter.replay.readers.bodies import Shaper
 from cachemeter.wires.anthropic import ANTHROPIC
 from tests.logs import support as logs
 from tests.serve.support import Server, causes, skipped, undiagnosed
-from tests.support import ROOT
+from tests.support import ROOT, prose
 
 EMITTERS = [logs.openinference_spans, *(each for each in logs.RESHAPED if each is not logs.jaeger_download)]
 
@@ -49,6 +49,25 @@ def test_a_restart_between_the_spans_of_a_call_changes_nothing(server):
     server.restart().send(logs.batch(*outer), logs.batch(*inner, *outer[:2]))
     report = server.wait()
     assert (report["total_calls"], report["diagnosed_calls"], causes(report)) == (4, 3, {"system-changed"})
+
+
+@pytest.mark.parametrize("clock_in_prompt", [False, True])
+def test_an_agent_that_was_seen_once_names_calls_before_its_span_comes(server, clock_in_prompt):
+    def run(calls, agent):
+        named = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": agent}
+        around = logs.span("framework", calls[0].time, named, seconds=60)
+        for call in calls:
+            server.send(logs.batch(logs.genai_span(call, around), *[around] * (call is calls[-1])))
+            server.wait()
+
+    ours, others = logs.chat(7, clock=clock_in_prompt), logs.chat(2, seed=prose("other duties", 3000))
+    run(ours[:3], "support")
+    run(ours[3:6], "support")
+    run(others, "billing")
+    server.send(logs.sdk_spans(ours[6]))  # It is inside no other span.
+    report = server.wait()
+    assert {site["site"]: site["calls"] for site in report["sites"]} == {"shop": 4, "support": 4, "billing": 1}
+    assert report == server.from_its_folder()
 
 
 def test_the_folder_holds_no_text_secret_or_plain_fingerprint(server):

@@ -16,7 +16,7 @@ from ..catalog import price_list
 from ..catalog.pricing import Price
 from ..guard import report_fault
 from ..model.capability import Capability
-from ..model.labels import clean
+from ..model.labels import clean, service_of
 from ..otel import interruptions
 from ..otel.flushing import Listener
 from ..otel.providers import Providers
@@ -98,8 +98,8 @@ class Runtime:
         provider = self.options.tracer_provider or trace.get_tracer_provider()
         own = getattr(getattr(provider, "resource", None), "attributes", {})
         named = {**OTELResourceDetector().detect().attributes, **own}
-        service, release = named.get("service.name"), named.get("service.version")
-        return clean(str(service)) if service else None, clean(str(release)) if release else None
+        release = named.get("service.version")
+        return service_of(named), clean(str(release)) if release else None
 
     def _add_recorder(self, provider: Any) -> None:
         if id(provider) not in self._joined and hasattr(provider, "add_span_processor"):

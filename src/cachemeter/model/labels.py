@@ -1,6 +1,9 @@
 """Names from users, made safe for a terminal, a page, a log and a metric's label."""
 
+from collections.abc import Mapping
+
 OVERFLOW = "other"
+UNNAMED_SERVICE = "unknown_service"  # An SDK puts the program's name after it.
 # Each site and model multiplies the series that a metrics backend must hold.
 MAX_SITES = 200
 MAX_MODELS = 100
@@ -17,6 +20,18 @@ def printable(text: str) -> str:
 
 def clean(name: str) -> str:
     return printable(name[:_MAX_LENGTH])
+
+
+def service_of(resource: Mapping[str, object]) -> str | None:
+    """With any namespace before it, as in Prometheus's label `job`."""
+    name, namespace = resource.get("service.name"), resource.get("service.namespace")
+    if not name or str(name).startswith(UNNAMED_SERVICE):
+        return None
+    return clean(f"{namespace}/{name}" if namespace else str(name))
+
+
+def service_label(service: str | None) -> str:
+    return UNNAMED_SERVICE if not service or service.startswith(UNNAMED_SERVICE) else service
 
 
 def shown(value: object) -> str:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ..bounded import BoundedDict
 from ..engine import tuning
 from ..engine.fixes import wait_that_works
 from ..model import causes, reasons
@@ -21,6 +20,7 @@ _CALLS_KEPT = 100_000  # those of that long, in a very busy fleet
 
 @dataclass(slots=True)
 class _Call:
+    number: int
     worker: str
     sent: float
     readable: float
@@ -32,7 +32,8 @@ class _Call:
 
 class ClockCheck:
     def __init__(self) -> None:
-        self._calls: BoundedDict[int | None, _Call] = BoundedDict(_CALLS_KEPT)
+        self._calls: dict[int, _Call] = {}
+        """By the remainder of their numbers, so that each takes the place of an old one."""
         self._latest: tuple[float, str, int] = -math.inf, "", 0
 
     def note_event(self, time: float, worker: str, tick: int) -> None:
@@ -45,10 +46,10 @@ class ClockCheck:
         time, worker, tick = self._latest
         # A worker's clock can step back, and then its ticks still show that its calls are in order.
         is_late = sent < time and (worker != request.worker.name or record.sent.tick < tick)
-        self._calls[number] = _Call(request.worker.name, sent, readable.time, read, is_late)
+        self._calls[number % _CALLS_KEPT] = _Call(number, request.worker.name, sent, readable.time, read, is_late)
 
     def checked(self, result: Result) -> Result:
-        miss, call = result.miss, self._calls.get(result.number)
+        miss, call = result.miss, self._call(result.number)
         if miss is None or call is None:
             return result
         if self._may_have_been_first(call, miss):
@@ -58,18 +59,22 @@ class ClockCheck:
         call.is_unexplained = result.miss is not None and _is_unexplained(result.miss)
         return result
 
+    def _call(self, number: int | None) -> _Call | None:
+        call = None if number is None else self._calls.get(number % _CALLS_KEPT)
+        return call if call and call.number == number else None
+
     def _may_have_been_first(self, call: _Call, miss: Miss) -> bool:
         """If the call that seems first to send a prefix had read it, someone came earlier, and it may be this call."""
-        first = self._calls.get(miss.first_sender)
+        first = self._call(miss.first_sender)
         if first is None or first.worker == call.worker or call.sent - first.sent >= MOST_CLOCK_ERROR_SECONDS:
             return False
         return _has_read(first, call, miss)
 
     def _of_a_late_call(self, result: Result, call: _Call, miss: Miss) -> Result:
-        predecessor = self._calls.get(result.continues)
+        predecessor = self._call(result.continues)
         if predecessor and predecessor.sent > call.sent:
             return _order_unknown(result)
-        other = self._calls.get(miss.compared_with.number) if miss.compared_with else None
+        other = self._call(miss.compared_with.number) if miss.compared_with else None
         if other is None or other.readable <= call.sent or other.is_unexplained or not _is_unexplained(miss):
             return result
         # What this call seems to have missed was not there yet.

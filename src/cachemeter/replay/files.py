@@ -21,14 +21,14 @@ from ..model.labels import clean
 from ..report.summary import Skipped
 from . import schema
 from .errors import RecordError
-from .folder import EXPORTED_FILE
+from .folder import EXPORTED_FILE, NEW, PAGE_FILE
 from .keys import KEY_FILE
 from .unpacking import Bomb, counted, unpacked
 
 LONGEST_LINE = 64 * 1024 * 1024  # a full record of the largest prompt that we read is under a third of this
 _MOST_LINES_BEFORE_A_RECORD = 100  # a file that opens with more is of another kind, and is not read on
 _PLACES_NAMED = 3
-_NO_RECORDS = (KEY_FILE, EXPORTED_FILE, f"{EXPORTED_FILE}.new")
+_NO_RECORDS = (KEY_FILE, EXPORTED_FILE, EXPORTED_FILE + NEW, PAGE_FILE, PAGE_FILE + NEW)
 _BUFFER_BYTES = 64 * 1024  # some fifty records for each time that a file is opened
 _OPENING_BYTES = 1024 * 1024  # room for a large record that was cut at its start, before a whole one
 _OPENING = b'{"cachemeter"'

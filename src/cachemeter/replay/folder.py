@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..guard import say_once
+from .keys import append_privately
 
 LIMIT_VARIABLE = "CACHEMETER_RECORD_MB"
 DEFAULT_LIMIT_MB = 2048  # about a million calls of an agent
@@ -14,12 +15,21 @@ DEFAULT_LIMIT_MB = 2048  # about a million calls of an agent
 FILES_PER_FOLDER = 512
 SHARE_KEPT = 0.75
 OUR_NAME = re.compile(r"\d{8}T\d{6}-[0-9a-f]{12}-\d+\.jsonl")
-EXPORTED_FILE = "exported"
-"""A server notes there how far its metrics have come."""
+EXPORTED_FILE, PAGE_FILE = "exported", "last-page"
+"""A server keeps there how far its metrics have come, and its report's page."""
+NEW = ".new"
 
 
 def file_name(writer: str, number: int) -> str:
     return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{writer}-{number}.jsonl"
+
+
+def replace_privately(path: Path, data: bytes) -> None:
+    """A crash leaves the old contents or the new."""
+    new = path.with_suffix(NEW)
+    new.unlink(missing_ok=True)
+    append_privately(new, data, create=True)
+    new.replace(path)
 
 
 def limit_in_bytes() -> int:

@@ -19,6 +19,7 @@ from .forecasts.forecaster import Forecaster
 from .merge import Paths, Progress, events_in
 from .reader import SENT, STARTED, Event
 from .readers.records import Records
+from .site_names import SiteNames
 
 FLEET_HISTORY_BYTES = 256 * 1024 * 1024  # as much as eight live workers remember, and a report stays under 1 GB
 
@@ -73,10 +74,10 @@ class Analysis:
     def __init__(self, start: float = -math.inf, end: float = math.inf, by: str | None = None) -> None:
         self._start, self._ledger, self._sources = start, Ledger(), SourceTally()
         self._forecaster, self._grouping = Forecaster(since=start), None if by is None else Grouping(by)
-        self._replay = _Replay(end, self._forecaster)
+        self._replay, self.site_names = _Replay(end, self._forecaster), SiteNames()
 
     def take(self, event: Event) -> Result | UnmeteredRequest | None:
-        result = self._replay.take(event)
+        result = self._replay.take(self.site_names.tell_apart(event))
         if isinstance(result, UnmeteredRequest):
             if result.moment.time >= self._start:
                 self._ledger.note_not_counted(result.reason)

@@ -8,8 +8,12 @@ from .chain import Chain
 from .keys import Key
 
 # No record rests on one from before the latest multiple of this, so one that is lost on its way spoils fewer than so
-# many. Each open conversation is then sent whole once more. A server relies on it, so it may fall and never rise.
+# many. Each open conversation is then sent whole once more. A server relies on it, so a new value must divide it.
 CHAIN_RECORDS = 500
+
+
+def start_of_chain(number: int) -> int:
+    return number - (number - 1) % CHAIN_RECORDS
 
 
 class RecordSender:
@@ -24,7 +28,7 @@ class RecordSender:
 
     def write(self, record: Record | UnmeteredRequest, number: int, oldest_in_flight: int | None) -> None:
         try:
-            if number % CHAIN_RECORDS == 1:  # A forked worker starts at 1 too.
+            if number == start_of_chain(number):  # A forked worker starts at 1 too.
                 self.forget_parents()
             self._send(self._chain.line(record, number, oldest_in_flight, self._key)[:-1].decode())
         except Exception as error:

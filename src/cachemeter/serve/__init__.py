@@ -11,5 +11,6 @@ Parts
 `batching`  From a request to a batch with no text.
 `writer`    Appending to the journal.
 `follower`  From the journal to the report.
+`last_page` The page from before a restart.
 `metrics`   The fleet's metrics, and `exporting`, which sends them.
 """

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack, suppress
@@ -15,22 +16,28 @@ from ..guard import report_fault, say_once
 from ..replay.readers.records import Records
 from ..report import page
 from ..report.report import Report
-from . import exporting, protocol
+from . import exporting, last_page, protocol
 from .access import Access
 from .follower import Follower
 from .protocol import Refusal
 from .writer import JournalWriter, holding
 
 _IDLE_SECONDS = 0.1
-_MOST_SECONDS_BEHIND = 5  # Past this, calls would show late.
+# A refusal shows no call sooner, and an SDK's exporter soon drops what is refused. So a burst waits in the journal.
+_MOST_SECONDS_BEHIND = 30
+_NOTABLE_SECONDS_BEHIND = 5  # Past this, calls show late.
+_SAVING_SECONDS = 60  # A page takes a tenth of a second or more.
 _MOST_BYTES_HELD = 4 * protocol.MOST_BYTES  # in requests that wait to be read
 _MOST_REQUESTS_HELD = 1_000
 _SILENT_CLIENT_SECONDS = 30  # Exporters give up after 10.
-_CATCHING_UP_SECONDS = 10  # A request for the report waits this long for a server that has just started.
+# A request for the report waits for a server that has just started. A person is less patient than a program.
+_PAGE_WAITS_SECONDS, _JSON_WAITS_SECONDS = 2, 10
 _RETRY_SECONDS = 2  # The stock exporters stop trying after 10.
 _STOPPING_SECONDS = 3  # Docker sends SIGKILL 10 seconds after SIGTERM.
 _NO_FRAMES_OR_FORMS = "frame-ancestors 'none'; form-action 'none'; base-uri 'none'"
 _NOTE = "Live. Reload to see newer calls, which show within 15 seconds."
+_LATE_NOTE = "Live, but calls are coming faster than the server can analyse them. It is {:.0f} seconds behind."
+_STARTING = "the server has just started, and has read {:.0%} of its folder. It is taking new calls meanwhile"
 
 
 def _say_only_why(_: logging.LogRecord) -> bool:
@@ -57,6 +64,7 @@ class Routes:
         self._access, self._journal = access, journal
         self._writing, self._following = writing, following
         self._follower: Follower | None = None
+        self._saved: Report | None = None
         self._caught_up = asyncio.Event()
         self._bytes_held = self._requests_held = 0
 
@@ -68,11 +76,22 @@ class Routes:
         return application
 
     async def follow(self, follower: Follower) -> None:
-        self._follower = follower
-        while True:
-            if not await asyncio.wrap_future(self._following.submit(follower.work)):
-                self._caught_up.set()
-                await asyncio.sleep(_IDLE_SECONDS)
+        self._follower, saved_at = follower, time.monotonic()
+        try:
+            while True:
+                if not await asyncio.wrap_future(self._following.submit(follower.work)):
+                    self._caught_up.set()
+                    await asyncio.sleep(_IDLE_SECONDS)
+                if time.monotonic() > saved_at + _SAVING_SECONDS:
+                    self._following.submit(self._save_page, follower)
+                    saved_at = time.monotonic()
+        finally:
+            self._following.submit(self._save_page, follower)
+
+    def _save_page(self, follower: Follower) -> None:
+        if follower.has_caught_up and (report := follower.report()) is not self._saved:
+            last_page.save(self._journal.folder, report)
+            self._saved = report
 
     @web.middleware
     async def _guard(
@@ -101,16 +120,24 @@ class Routes:
         return response
 
     async def _page(self, _: web.Request) -> web.Response:
-        return await self._show("text/html", lambda report: page.render(report, _NOTE))
+        if not await self._catches_up(_PAGE_WAITS_SECONDS) and (earlier := last_page.load(self._journal.folder)):
+            return web.Response(text=earlier, content_type="text/html")
+        behind = self._journal.seconds_behind()
+        note = _LATE_NOTE.format(behind) if behind > _NOTABLE_SECONDS_BEHIND else _NOTE
+        return await self._show("text/html", lambda report: page.render(report, note))
 
     async def _json(self, _: web.Request) -> web.Response:
         return await self._show(protocol.JSON, Report.to_json)
 
-    async def _show(self, content_type: str, render: Callable[[Report], str]) -> web.Response:
+    async def _catches_up(self, seconds: float) -> bool:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._caught_up.wait(), _CATCHING_UP_SECONDS)
-        if not (self._caught_up.is_set() and (follower := self._follower)):
-            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the server is still reading its folder, and losing nothing")
+            await asyncio.wait_for(self._caught_up.wait(), seconds)
+        return self._caught_up.is_set()
+
+    async def _show(self, content_type: str, render: Callable[[Report], str]) -> web.Response:
+        if not (await self._catches_up(_JSON_WAITS_SECONDS) and (follower := self._follower)):
+            read = self._follower.share_read if self._follower else 0
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, _STARTING.format(read))
         text = await asyncio.wrap_future(self._following.submit(lambda: render(follower.report())))
         return web.Response(body=text.encode(errors="replace"), content_type=content_type, charset="utf-8")
 
@@ -150,9 +177,8 @@ class Routes:
     def _is_overloaded(self) -> bool:
         if self._bytes_held > _MOST_BYTES_HELD or self._requests_held > _MOST_REQUESTS_HELD:
             return True
-        if self._caught_up.is_set():
-            return self._journal.seconds_behind() > _MOST_SECONDS_BEHIND
-        return self._journal.is_far_ahead()
+        is_late = self._caught_up.is_set() and self._journal.seconds_behind() > _MOST_SECONDS_BEHIND
+        return is_late or self._journal.is_far_ahead()
 
 
 def _refuse(request: web.Request, refusal: Refusal) -> web.Response:

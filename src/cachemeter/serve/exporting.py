@@ -18,7 +18,7 @@ from ..otel.flushing import SILENCE_SECONDS
 from ..otel.folding import Series
 from ..otel.metric_feed import MetricFeed
 from ..otel.sender import Sender, load_exporter
-from ..replay.folder import EXPORTED_FILE
+from ..replay.folder import EXPORTED_FILE, replace_privately
 from .metrics import COUNTERS, GAUGES, Reading
 
 _SERVICE = "cachemeter-serve"
@@ -33,10 +33,9 @@ class Mark:
             self.time = min(now, float(self._path.read_text()))
 
     def save(self, through: float) -> None:
-        self.time, new = through, self._path.with_suffix(".new")
+        self.time = through
         try:
-            new.write_text(repr(through))
-            new.replace(self._path)
+            replace_privately(self._path, repr(through).encode())
         except OSError as error:
             say_once(f"cannot write {str(self._path)!r} ({error.strerror}), so a restart may count calls again")
 

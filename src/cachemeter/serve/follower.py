@@ -9,7 +9,7 @@ from ..guard import report_fault
 from ..model import reasons
 from ..model.record import UnmeteredRequest
 from ..replay import folder
-from ..replay.files import Omissions, Stretch, find_stretches, holds_records
+from ..replay.files import Omissions, Stretch, find_stretches, holds_records, size_of
 from ..replay.merge import has_record, merged_events
 from ..replay.reader import Event
 from ..replay.readers.records import Records
@@ -31,10 +31,17 @@ class Follower:
         self._workers: dict[str, list[Stretch]] = {}
         """Those that had recorded in the folder themselves, by the time of the start."""
         self._intake = Intake(records, self._omissions, self._keys, partial(has_record, self._workers))
-        self._analysis, self._metrics = Analysis(), FleetMetrics()
+        self._analysis = Analysis()
+        self._metrics = FleetMetrics(self._analysis.site_names.sites)
         self._work = self._follow()
         self._report: Report | None = None
         self.has_caught_up = False
+        self._earlier_bytes, self._bytes_read = sum(map(size_of, journal.earlier_files)), 0
+
+    @property
+    def share_read(self) -> float:
+        """Of what the journal held at the start. Any thread may ask."""
+        return min(self._bytes_read / max(self._earlier_bytes, 1), 1)
 
     def work(self) -> bool:
         """Goes on for a moment, and tells whether there is more to do."""
@@ -61,7 +68,7 @@ class Follower:
         for event in merged_events(self._workers, self._omissions, self._keys, lambda _: None):
             self._count([event])
             yield True
-        for batch in batches_in(self._journal.earlier_files, self._omissions):
+        for batch in batches_in(self._journal.earlier_files, self._omissions, self._note_read):
             self._count(self._intake.take(batch))
             yield True
         latest_file: Path | None = None
@@ -77,6 +84,9 @@ class Follower:
                 folder.prune(self._journal.folder, self._journal.limit)
                 has_grown = False
             yield isinstance(entry, Entry)
+
+    def _note_read(self, size: int) -> None:
+        self._bytes_read += size
 
     def _take(self, entry: Entry) -> None:
         try:

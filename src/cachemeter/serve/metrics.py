@@ -1,15 +1,17 @@
 """The fleet's metrics: a worker's counters for each service, forecasts, and which services are covered."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..model.claim import Known
 from ..model.forecast import Forecast
-from ..model.labels import OVERFLOW, CappedLabels
+from ..model.labels import OVERFLOW, CappedLabels, service_label
 from ..model.result import Result
 from ..otel import metrics
 from ..otel.folding import Labels, Series
 from ..otel.metrics import Counters
+from ..replay.site_names import Site
 from ..report.report import Report
 from ..report.tally import line_of
 
@@ -37,7 +39,6 @@ GAUGES = {
 
 MOST_SERVICES = 200
 MOST_ORIGINS = 2_000  # Each has a few dozen series.
-UNNAMED = "unknown_service"  # as an SDK calls it
 _RETIRED_AFTER_SECONDS = 86_400  # Old releases would otherwise use up the origins, and be exported for ever.
 _RECENT_SECONDS = 600  # A release that stops sending records shows within this long.
 
@@ -66,13 +67,12 @@ class _Release:
 
 
 class FleetMetrics:
-    def __init__(self) -> None:
-        self._labels = CappedLabels(MOST_SERVICES)
+    def __init__(self, sites: Mapping[str, Site]) -> None:
+        """`sites` goes by the names that the report shows."""
+        self._sites, self._labels = sites, CappedLabels(MOST_SERVICES)
         self._services: dict[str, _Service] = {}
         self._releases: dict[tuple[str, str], _Release] = {}
         self._origins: set[tuple[str, ...]] = set()
-        self._owners: dict[str, str] = {}
-        """Each site's service, or `OVERFLOW` for a name that several use."""
         self._missing: Counter[str] = Counter()
         self._run = Counters().run
 
@@ -83,18 +83,18 @@ class FleetMetrics:
         service = self._services.get(name) or self._services.setdefault(name, _Service())
         if request.worker.key:
             service.latest_record = now
-        if request.site in self._owners or len(self._owners) < MOST_ORIGINS:
-            self._owners[request.site] = name if self._owners.get(request.site, name) == name else OVERFLOW
         if is_new:
             self._count(result, name, now)
 
     def _count(self, result: Result, name: str, now: float) -> None:
-        for labels, tokens in result.unread_writes:
-            owner = self._owners.get(labels[2], OVERFLOW)
-            self._counters(owner, "", now).add_unread(labels, tokens)
+        for (provider, model, shown), tokens in result.unread_writes:
+            owner, site = self._site(shown)
+            self._counters(owner, "", now).add_unread((provider, model, site), tokens)
         if result.outcome.not_counted:
             return
         line, release = line_of(result), result.request.worker.release or ""
+        if (site := self._site(line.group.site).name) != line.group.site:
+            line = line._replace(group=line.group._replace(site=site))
         if (origin := (name, release, *line.group[:4])) not in self._origins:
             if len(self._origins) < MOST_ORIGINS:
                 self._origins.add(origin)
@@ -128,7 +128,12 @@ class FleetMetrics:
         self._missing[self._label(service)] += records
 
     def _label(self, service: str | None) -> str:
-        return self._labels[UNNAMED if not service or service.startswith(UNNAMED) else service]
+        return self._labels[service_label(service)]
+
+    def _site(self, shown: str) -> Site:
+        """As its workers' own metrics have it."""
+        service, name = self._sites.get(shown, (OVERFLOW, shown))
+        return Site(self._labels[service], name)
 
     def read(self, report: Report, through: float) -> Reading:
         series = self._read_releases(through)
@@ -143,7 +148,7 @@ class FleetMetrics:
 
     def _forecast(self, forecast: Forecast) -> Series:
         """One that is unknown has no point."""
-        service = self._owners.get(forecast.site, OVERFLOW)
-        labels = ("service", service), ("site", forecast.site), ("change", forecast.change)
+        service, site = self._site(forecast.site)
+        labels = ("service", service), ("site", site), ("change", forecast.change)
         claims = (FORECAST, forecast.saved_usd), (DAILY_FORECAST, forecast.saved_usd_per_day)
         return {(name, labels): float(claim.value) for name, claim in claims if isinstance(claim, Known)}

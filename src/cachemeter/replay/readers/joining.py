@@ -11,8 +11,10 @@ A span around several calls only repeats them, and is dropped. So is a mention o
 
 from collections import OrderedDict, deque
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
+from typing import Any
 
 from ...model import reasons
 from ...model.tags import merged
@@ -26,7 +28,7 @@ _MOST_CANDIDATES = 64  # of one size in one second, so that a flood of identical
 _CLOCK_SLACK_SECONDS = 1  # Some logs have whole seconds.
 _ROUNDING_SECONDS = 0.001  # Stores keep a span's times to different precisions.
 _ANY_SIZE = -1
-_NO_USAGE = Usage()
+_NO_USAGE, _NO_PROMPT = Usage(), LoggedPrompt()
 
 
 @dataclass(slots=True, eq=False)
@@ -34,9 +36,9 @@ class _Node:
     mention: Mention
     last_block: int | None
     """It outlives the mention's prompt, which is let go once the call is given out."""
-    sources: set[str] | None = None
+    sources: frozenset[str] | None = None
     """Set once it is dealt with, to those of all the mentions of its call."""
-    indexed_by: list[Hashable] = field(default_factory=list)
+    indexed_by: tuple[Hashable, ...] = ()
 
 
 class Joiner:
@@ -45,7 +47,7 @@ class Joiner:
         self._remembered, self._added = remembered, 0
         self._known: OrderedDict[str, _Node | Link] = OrderedDict()
         self._children: dict[str, dict[str, None]] = {}
-        self._index: dict[Hashable, dict[_Node, None]] = {}
+        self._index: dict[Hashable, list[_Node]] = {}
         self._sources: dict[str, None] = {}
         self._waiting: deque[tuple[float, int, _Node]] = deque()
 
@@ -66,9 +68,9 @@ class Joiner:
         shape = item.prompt.shape
         node = self._known[item.key] = _Node(item, shape.blocks.fingerprints[-1] if shape else None)
         sizes = (_counts(item).input, _ANY_SIZE) if item.trace else (_counts(item).input,)
-        node.indexed_by += {*_unique_ids(item), *((item.source, *key) for key in _time_keys(item, sizes, (0,)))}
+        node.indexed_by = tuple({*_unique_ids(item), *((item.source, *key) for key in _time_keys(item, sizes, (0,)))})
         for key in node.indexed_by:
-            self._index.setdefault(key, {})[node] = None
+            self._index.setdefault(key, []).append(node)
         self._sources[item.source] = None
         if len(self._sources) > _MOST_CANDIDATES:
             del self._sources[next(iter(self._sources))]
@@ -86,14 +88,14 @@ class Joiner:
 
     def _settle(self, node: _Node) -> list[Mention]:
         if self._only_repeats_others(node):
-            _close([node], set())
+            _close([node], frozenset())
             return []
         group = self._surely_the_same(node)
         if len(self._sources) > 1:
             self._add_those_of_its_size(group)
         is_counted = any(each.sources for each in group) or any(map(self._is_inside_a_counted_sum, group))
         call = [] if is_counted else [self._with_site(each.mention) for each in group]
-        _close(group, {source for each in group for source in each.sources or (each.mention.source,)})
+        _close(group, frozenset(source for each in group for source in each.sources or (each.mention.source,)))
         return call
 
     def _only_repeats_others(self, node: _Node) -> bool:
@@ -200,7 +202,7 @@ class Joiner:
         if isinstance(known, Link):
             return
         for key in known.indexed_by:
-            del self._index[key][known]
+            self._index[key].remove(known)  # It is among the oldest, so it is found at once.
             if not self._index[key]:
                 del self._index[key]
 
@@ -209,9 +211,17 @@ def _item_of(known: _Node | Link) -> Mention | Link:
     return known if isinstance(known, Link) else known.mention
 
 
-def _close(group: list[_Node], sources: set[str]) -> None:
+def _close(group: list[_Node], sources: frozenset[str]) -> None:
+    """Tens of thousands are remembered, so they share the parts that they have in common."""
     for node in group:
-        node.sources, node.mention = sources, node.mention._replace(prompt=LoggedPrompt())
+        own = node.mention
+        node.sources, origin, endpoint, spots = _shared((sources, own.origin, own.endpoint, own.blind_spots))
+        node.mention = own._replace(origin=origin, endpoint=endpoint, prompt=_NO_PROMPT, blind_spots=spots)
+
+
+@lru_cache(maxsize=1024)
+def _shared(parts: tuple[Any, ...]) -> tuple[Any, ...]:
+    return parts
 
 
 def _counts(mention: Mention) -> Usage:

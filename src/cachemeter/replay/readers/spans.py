@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ...model import reasons
+from ...model.labels import service_of
 from ...model.tags import CONVERSATION, Tags, stored_tags
 from ...otel import foreign, names, other_spans
 from ...otel.foreign import ForeignCall, text_of
@@ -46,10 +47,8 @@ class Span(NamedTuple):
 
 
 def origin_of(resource: Mapping[str, Any]) -> Origin:
-    service = text_of(resource, "service.name")
-    is_named = service and not service.startswith("unknown_service")
     instance = text_of(resource, "service.instance.id", "k8s.pod.name", "host.name")
-    return Origin(service if is_named else None, text_of(resource, "service.version"), instance)
+    return Origin(service_of(resource), text_of(resource, "service.version"), instance)
 
 
 def is_sampled(trace_state: object) -> bool:

@@ -16,5 +16,6 @@ Parts
 `intake`    From batches to events. It alone calls the parts below.
 `numbers`   Which of a worker's records have come, to tell repeats and gaps.
 `shapes`    Prompts that wait for their parents.
+`late_agents` The site of a call whose agent's span has not come yet.
 `ordering`  Calls in order of time, as far as a short wait allows.
 """

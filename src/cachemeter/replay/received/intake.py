@@ -26,8 +26,9 @@ from ..readers import own_records
 from ..readers.joining import Joiner
 from ..readers.mention import DAMAGE, Mention
 from ..readers.records import Records
-from ..sender import CHAIN_RECORDS
+from ..sender import CHAIN_RECORDS, start_of_chain
 from . import stored
+from .late_agents import LateAgents
 from .numbers import Numbers
 from .ordering import Completion, Ordering
 from .shapes import Shapes
@@ -37,7 +38,7 @@ JOINING_SECONDS, ORDERING_SECONDS = 3.5, 5.5
 _FAST_CLOCK_SECONDS = 2  # A worker whose calls end this long after they arrive has a wrong clock.
 _FAST_CLOCKS_WAIT_SECONDS = 0.5  # Calls that arrive together then go first, as their times say.
 _SETTLING_SECONDS = 10  # All of a batch has been given out by then, and what came before it is taken for lost.
-SPANS_REMEMBERED = 50_000  # in about 75 MB
+SPANS_REMEMBERED = 50_000  # in about 55 MB
 _BATCHES_REMEMBERED = 200_000  # Exporters give up after five minutes, which is so many at over 600 a second.
 _WORKERS_REMEMBERED = 100_000
 
@@ -89,7 +90,7 @@ class Intake:
         self._count = count()
         self._digests: BoundedDict[str, None] = BoundedDict(_BATCHES_REMEMBERED)
         self._workers: BoundedDict[str, _Worker] = BoundedDict(_WORKERS_REMEMBERED)
-        self._joiner, self._shapes = Joiner(SPANS_REMEMBERED), Shapes()
+        self._joiner, self._shapes, self._late_agents = Joiner(SPANS_REMEMBERED), Shapes(), LateAgents()
         self._joining: dict[str, _Call] = {}
         self._stand_ins: dict[str, list[Mention]] = {}
         """Both go by the record's id. The second holds the spans of calls whose record may still come."""
@@ -167,7 +168,7 @@ class Intake:
             self._joiner.add(own_records.mention_of(record, its_id), self.now + JOINING_SECONDS)
 
     def _with_shape(self, worker: str, number: int, record: Record) -> Record:
-        if shape := self._shapes.get(worker, number):
+        if shape := self._shapes.take(worker, number):
             return replace(record, request=replace(record.request, shape=shape, no_shape_reason=None))
         return record
 
@@ -177,8 +178,8 @@ class Intake:
         item = stored.restore(span)
         if isinstance(item, Mention) and span.call and span.call.prompt:
             self._shapes.add(stream, span.call.number, span.call.prompt)
-            shape = self._shapes.get(stream, span.call.number)
-            self._shapes.forget_before(stream, span.call.number, MOST_PROMPTS)
+            shape = self._shapes.take(stream, span.call.number)
+            self._shapes.forget_before(stream, span.call.number - MOST_PROMPTS)
             item = item._replace(
                 prompt=item.prompt._replace(shape=shape, missing=None if shape else reasons.PARENT_MISSING)
             )
@@ -220,7 +221,7 @@ class Intake:
     def _from_spans(self, mentions: list[Mention]) -> list[_Call]:
         self.latest_own_spans.update((each.origin.service, self.now) for each in mentions if each.source == names.SCOPE)
         try:
-            return [_Call(self._records.of(mentions))]
+            return [_Call(self._records.of(self._late_agents.named(mentions)))]
         except Exception as error:  # It is in the journal, so it would stop every later start too.
             report_fault("making a record of a span", error)
             self._omissions.note(reasons.UNUSABLE_ENTRY, _PLACE)
@@ -244,7 +245,9 @@ class Intake:
         for name, number in highest.items():
             worker = self._worker(name)
             worker.counted.give_up_before(number)
-            self._shapes.forget_before(name, number, CHAIN_RECORDS)
+            # A record that is a little late finds its parent too.
+            awaited = min(worker.received.first_missing_after(number - CHAIN_RECORDS), number + 1)
+            self._shapes.forget_before(name, start_of_chain(awaited))
             if missing := worker.received.give_up_before(number):
                 self._omissions.note(reasons.MISSING_RECORD, _place_of(name), count=missing)
                 self.missing.append((self.now, worker.service, missing))

@@ -24,6 +24,10 @@ class Numbers:
             start, stop = self._gaps[index]
             self._gaps[index : index + 1] = [gap for gap in ((start, number), (number + 1, stop)) if gap[0] < gap[1]]
 
+    def first_missing_after(self, number: int) -> int:
+        index = bisect_right(self._gaps, number + 1, key=lambda gap: gap[1])
+        return max(self._gaps[index][0] if index < len(self._gaps) else self.highest + 1, number + 1)
+
     def is_given_up(self, number: int) -> bool:
         return number <= self._settled and not self.has(number)
 

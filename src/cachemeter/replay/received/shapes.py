@@ -1,65 +1,102 @@
-"""Many streams' prompts. Each is kept as it was stored until it is needed, so its parent may come after it."""
+"""Many streams' prompts. Each is kept as it was stored until it is needed, so its parent may come after it.
+
+A prompt that opens with the whole of its parent can stand in for it. So a conversation takes the room of its latest
+prompt alone, and that is the very shape that the engine remembers.
+"""
 
 import struct
 from collections import OrderedDict, deque
+from dataclasses import dataclass
 
 from ...bounded import BoundedDict
 from ...model.lineage import MOST_BLOCKS
 from ...model.shape import Shape
 from .. import prompts, schema
 
-_MOST_KEPT = 100_000
-_MOST_BLOCKS_KEPT = 4_000_000  # The two come to about 200 MB.
+_MOST_BYTES = 128 * 1024 * 1024  # The engine's history holds nearly all of the same objects, so this adds little.
+# What CPython 3.11 takes for a place in the tables, for a prompt apart from its blocks, and for each of those.
+_BYTES_PER_PLACE, _BYTES_PER_PROMPT, _BYTES_PER_BLOCK, _BYTES_PER_NEW_BLOCK = 350, 900, 23, 24
 _MOST_STREAMS = 10_000
+
+
+@dataclass(slots=True)
+class _Kept:
+    prompt: "schema.Prompt | Shape | int"
+    """As it was stored, or restored, or the number of the prompt that stands in for it."""
+    bytes: int
+    """Apart from its place."""
+    was_given: bool = False
 
 
 class Shapes:
     def __init__(self) -> None:
-        self._kept: OrderedDict[tuple[str, int], tuple[Shape | schema.Prompt, int]] = OrderedDict()
-        """Each with its number of blocks."""
+        self._kept: OrderedDict[tuple[str, int], _Kept] = OrderedDict()
         self._numbers: BoundedDict[str, deque[int]] = BoundedDict(_MOST_STREAMS)
-        self._blocks = 0
+        self._bytes = 0
 
     def add(self, stream: str, number: int, stored: schema.Prompt) -> None:
-        length = sum(1 if isinstance(part, bytes) else abs(part[1] - part[0]) for part in stored.blocks)
+        new = [part for part in stored.blocks if isinstance(part, bytes)]
+        length = len(new) + sum(abs(part[1] - part[0]) for part in stored.blocks if isinstance(part, tuple))
         if (stream, number) in self._kept or length > MOST_BLOCKS or (stored.parent or 0) >= number:
             return
-        self._kept[stream, number] = stored, length
-        self._blocks += length
+        size = _bytes_of_columns(length) + len(new) * _BYTES_PER_NEW_BLOCK + sum(map(len, new))
+        self._kept[stream, number] = _Kept(stored, size)
+        self._bytes += _BYTES_PER_PLACE + size
         if stream not in self._numbers:
             self._numbers[stream] = deque()
         self._numbers.move_to_end(stream)
         self._numbers[stream].append(number)
-        while len(self._kept) > _MOST_KEPT or self._blocks > _MOST_BLOCKS_KEPT:
-            oldest, _ = next(iter(self._kept))
-            self._blocks -= self._kept.popitem(last=False)[1][1]
+        while self._bytes > _MOST_BYTES:
+            oldest, its_number = next(iter(self._kept))
+            self._forget(oldest, its_number)
             if self._numbers.get(oldest):
                 self._numbers[oldest].popleft()
 
-    def forget_before(self, stream: str, number: int, kept: int) -> None:
-        """Call it once no prompt before `number` is waiting. A later one rests on one of the `kept` before itself."""
+    def forget_before(self, stream: str, number: int) -> None:
         numbers = self._numbers.get(stream)
-        while numbers and numbers[0] < number - kept:
-            self._blocks -= self._kept.pop((stream, numbers.popleft()), (None, 0))[1]
+        while numbers and numbers[0] < number:
+            self._forget(stream, numbers.popleft())
 
-    def get(self, stream: str, number: int) -> Shape | None:
-        """`None` if it, or a prompt that it rests on, is missing or damaged."""
-        waiting: list[tuple[int, schema.Prompt, int]] = []
-        shape: Shape | None = None
-        at: int | None = number
-        while at is not None:
-            found, length = self._kept.get((stream, at), (None, 0))
-            if found is None:
-                return None
-            if isinstance(found, Shape):
-                shape = found
-                break
-            waiting.append((at, found, length))
-            at = found.parent
-        try:
-            for at, stored, length in reversed(waiting):
-                shape = prompts.restore(stored, shape)
-                self._kept[stream, at] = shape, length
-        except (ValueError, OverflowError, struct.error):
+    def take(self, stream: str, number: int) -> Shape | None:
+        """Each can be taken once. `None` if it, or a prompt that it rests on, is missing or damaged."""
+        if (kept := self._kept.get((stream, number))) is None or kept.was_given:
             return None
+        kept.was_given = True
+        try:
+            return self._restore(stream, number)
+        except (ValueError, OverflowError, KeyError, struct.error):
+            return None
+
+    def _restore(self, stream: str, number: int) -> Shape | None:
+        waiting: list[tuple[int, _Kept, schema.Prompt]] = []
+        parent: _Kept | None = self._kept[stream, number]
+        while parent and isinstance(stored := parent.prompt, schema.Prompt):
+            waiting.append((number, parent, stored))
+            number, parent = (0, None) if stored.parent is None else (stored.parent, self._kept[stream, stored.parent])
+        while parent and isinstance(parent.prompt, int):
+            parent = self._kept[stream, parent.prompt]
+        shape = parent.prompt if parent else None
+        if isinstance(shape, schema.Prompt | int):
+            raise ValueError("a number was used twice")
+        for number, kept, stored in reversed(waiting):
+            kept.prompt = restored = prompts.restore(stored, shape)
+            if parent and shape and parent.was_given and _opens_with(stored, shape):
+                columns = _bytes_of_columns(shape.layout.length)
+                kept.bytes += parent.bytes - columns  # The pieces live on in it.
+                self._bytes -= columns
+                parent.prompt, parent.bytes = number, 0
+            parent, shape = kept, restored
         return shape
+
+    def _forget(self, stream: str, number: int) -> None:
+        if kept := self._kept.pop((stream, number), None):
+            self._bytes -= _BYTES_PER_PLACE + kept.bytes
+
+
+def _bytes_of_columns(length: int) -> int:
+    return _BYTES_PER_PROMPT + length * _BYTES_PER_BLOCK
+
+
+def _opens_with(stored: schema.Prompt, parent: Shape) -> bool:
+    layout = parent.layout
+    return stored.blocks[:1] == [(0, layout.length)] and stored.messages[0] == len(layout.message_starts)
