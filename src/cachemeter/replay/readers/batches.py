@@ -1,6 +1,7 @@
 """The input and result files of Anthropic's, OpenAI's and Bedrock's batches. A request and its result share an id."""
 
-from typing import NamedTuple
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ...model import reasons
 from ...wires.anthropic import ANTHROPIC
@@ -21,7 +22,7 @@ _URLS = {ANTHROPIC_SOURCE: f"https://{ANTHROPIC_HOST}", OPENAI_SOURCE: "https://
 _NEVER_RAN = ("canceled", "expired", "batch_cancelled", "batch_expired")
 
 
-class Asked(NamedTuple):
+class Asked(Struct, frozen=True):
     """One request of an input file."""
 
     name: str
@@ -30,7 +31,7 @@ class Asked(NamedTuple):
     prompt: LoggedPrompt
 
 
-class Answered(NamedTuple):
+class Answered(Struct, frozen=True):
     name: str
     mention: Mention
 
@@ -83,14 +84,15 @@ def _bedrock(entry: Json, shaper: Shaper, saved_at: float) -> Answered | None:
     wire = invoke_wire("", body)
     if wire is None or not (output or entry.get("error")) or "embedding" in output:
         return None
-    name, mention = _answered(BEDROCK_SOURCE, entry, wire, output, saved_at, failed=bool(entry.get("error")))
-    endpoint = mention.endpoint._replace(provider=bedrock.PROVIDER)
-    return Answered(name, mention._replace(endpoint=endpoint, prompt=shaper.read(wire, body, BEDROCK_SOURCE)))
+    answered = _answered(BEDROCK_SOURCE, entry, wire, output, saved_at, failed=bool(entry.get("error")))
+    mention = answered.mention
+    endpoint = replace(mention.endpoint, provider=bedrock.PROVIDER)
+    return Answered(answered.name, replace(mention, endpoint=endpoint, prompt=shaper.read(wire, body, BEDROCK_SOURCE)))
 
 
 def _answered(source: str, entry: Json, wire: Wire, response: Json, time: float, *, failed: bool) -> Answered:
     answer = answer_in(wire, [response], {}, failed=failed)
-    answer = answer._replace(price_context=("batch", *answer.price_context[1:]))
+    answer = replace(answer, price_context=("batch", *answer.price_context[1:]))
     endpoint = Endpoint(wire.name, _URLS[source], answer.served_by or "unknown")
     mention = Mention(
         digest(entry), time, time, source, Origin(), endpoint, LoggedPrompt(), answer, (reasons.NO_TIMES,)
@@ -103,5 +105,5 @@ def with_request(mention: Mention, asked: Asked) -> Mention:
     served_by = mention.answer.served_by
     if asked.model and served_by and not served_by.startswith(asked.model.removesuffix("-latest").removesuffix("-0")):
         return mention
-    endpoint = mention.endpoint._replace(model=asked.model or mention.endpoint.model)
-    return mention._replace(endpoint=endpoint, prompt=asked.prompt)
+    endpoint = replace(mention.endpoint, model=asked.model or mention.endpoint.model)
+    return replace(mention, endpoint=endpoint, prompt=asked.prompt)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from ...model import reasons
 from ...model.tags import stored_tags
 from ...wires.base import Wire, mapping
@@ -66,7 +68,7 @@ def read(entry: Json, shaper: Shaper, body_at: Callable[[str], Any]) -> Mention 
             wire.name, f"https://bedrock-runtime.{region}.amazonaws.com" if region else "", model, PROVIDER, account
         ),
         _prompt(wire, body, shaper) if body else CUT if request or given.get("inputBodyS3Path") else LoggedPrompt(),
-        answer._replace(ids=(*answer.ids, *texts(entry.get("requestId")))),
+        replace(answer, ids=(*answer.ids, *texts(entry.get("requestId")))),
         (reasons.COARSE_TIMES,),
     )
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import lru_cache, reduce
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from ...model import reasons
 from ...model.tags import merged
 from ...model.usage import Usage
@@ -19,14 +21,15 @@ def best_of(mentions: Sequence[Mention]) -> Mention:
     answered = max(mentions, key=lambda each: _worth_of_answer(each, is_innermost=each.key not in outer_layers))
     timed = min(mentions, key=lambda each: (reasons.COARSE_TIMES in each.blind_spots, each.start))
     main, best_first = prompted if prompted.prompt.shape else answered, [answered, prompted, *mentions]
-    return main._replace(
+    return replace(
+        main,
         start=timed.start,
         end=timed.end,
         first_byte=next((each.first_byte for each in mentions if each.first_byte), None),
         origin=_origin(best_first),
         endpoint=_endpoint(main, best_first),
         prompt=prompted.prompt,
-        answer=answered.answer._replace(several_passes=any(each.answer.several_passes for each in mentions)),
+        answer=replace(answered.answer, several_passes=any(each.answer.several_passes for each in mentions)),
     )
 
 
@@ -58,7 +61,7 @@ def _endpoint(main: Mention, mentions: list[Mention]) -> Endpoint:
     located = next((each for each in endpoints if has_a_host(each.url)), endpoints[0])
     model = next((each.model for each in (located, *endpoints) if each.model != "unknown"), "unknown")
     provider = next((each.provider for each in (located, *endpoints) if each.provider), None)
-    return main.endpoint._replace(url=located.url, model=model, provider=provider)
+    return replace(main.endpoint, url=located.url, model=model, provider=provider)
 
 
 @lru_cache(maxsize=512)
@@ -74,4 +77,4 @@ def _origin(mentions: list[Mention]) -> Origin:
     """The application's own spans come first, before those of the provider's API."""
     origins = sorted((each.origin for each in mentions), key=lambda origin: origin.service == _PROVIDERS_OWN_SERVICE)
     site = next((each.site for each in origins if each.site), None)
-    return origins[0]._replace(site=site, tags=reduce(merged, (each.tags for each in reversed(origins))))
+    return replace(origins[0], site=site, tags=reduce(merged, (each.tags for each in reversed(origins))))

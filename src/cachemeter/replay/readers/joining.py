@@ -16,6 +16,8 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from msgspec.structs import replace
+
 from ...model import reasons
 from ...model.tags import merged
 from ...model.usage import Usage
@@ -191,7 +193,7 @@ class Joiner:
         agents = (each.agent if isinstance(each, Link) else each.mention.origin.site for each in around)
         own_names = (each.name for each in around if isinstance(each, Link))
         site = mention.origin.site or next(filter(None, agents), None) or next(filter(None, own_names), None)
-        return mention._replace(origin=mention.origin._replace(site=site, tags=tags))
+        return replace(mention, origin=replace(mention.origin, site=site, tags=tags))
 
     def _forget(self, known: _Node | Link) -> None:
         item = _item_of(known)
@@ -216,7 +218,7 @@ def _close(group: list[_Node], sources: frozenset[str]) -> None:
     for node in group:
         own = node.mention
         node.sources, origin, endpoint, spots = _shared((sources, own.origin, own.endpoint, own.blind_spots))
-        node.mention = own._replace(origin=origin, endpoint=endpoint, prompt=_NO_PROMPT, blind_spots=spots)
+        node.mention = replace(own, origin=origin, endpoint=endpoint, prompt=_NO_PROMPT, blind_spots=spots)
 
 
 @lru_cache(maxsize=1024)
@@ -284,11 +286,15 @@ def _covers(outer: Mention, inner: Mention) -> bool:
     return outer.source != inner.source and is_in_time and _same_model(outer, inner)
 
 
+def _process(mention: Mention) -> tuple[str | None, ...]:
+    return mention.origin.service, mention.origin.release, mention.origin.instance
+
+
 def _may_be(one: Mention, other: Mention) -> bool:
     """For two mentions that neither an id nor a parent ties together."""
     if not (one.trace and other.trace):
         counts_fit = _counts_agree(one, other) and _counts(one).input == _counts(other).input
-    elif one.trace == other.trace or one.origin[:3] == other.origin[:3]:
+    elif one.trace == other.trace or _process(one) == _process(other):
         counts_fit = _counts_agree(one, other, in_output_too=False)  # OpenLLMetry adds up a stream's running totals.
     else:
         return False

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from msgspec.structs import replace
+
 from ...model import reasons
 from ...model.tags import CONVERSATION, Tags, stored_tags
 from ...otel.foreign import provider_named
@@ -82,7 +84,8 @@ def _answer(entry: Json, metadata: Json) -> Answer:
     answer = answer_in(CHAT, [{"usage": usage or None}], {}, failed=failed)
     tier = response.get("service_tier") or usage.get("service_tier")
     served_by = text(response.get("model"))
-    return answer._replace(
+    return replace(
+        answer,
         served_by=None if served_by == entry.get("model_group") else served_by,  # A proxy answers with its alias.
         price_context=(text(tier), text(usage.get("speed")), text(usage.get("inference_geo"))),
         ids=ids,

@@ -1,6 +1,6 @@
 """What one span or log entry says of a call. It holds no prompt text, so it can wait in memory or on disk."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from ...catalog.capabilities import NOTHING_ASKED, Asked
 from ...model import reasons
@@ -19,7 +19,7 @@ DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, Rec
 """What reading an entry raises when its fields are not of the types that its format gives them."""
 
 
-class LoggedPrompt(NamedTuple):
+class LoggedPrompt(Struct, frozen=True):
     shape: Shape | None = None
     missing: str | None = reasons.PROMPT_NOT_SEEN
     """Why there is no shape."""
@@ -27,7 +27,7 @@ class LoggedPrompt(NamedTuple):
     asked: Asked = NOTHING_ASKED
 
 
-class Answer(NamedTuple):
+class Answer(Struct, frozen=True):
     usage: Usage | None = None
     missing: str = reasons.NO_USAGE
     """The reason to give if there is no usage."""
@@ -44,7 +44,7 @@ class Answer(NamedTuple):
         return self.missing == reasons.CALL_FAILED
 
 
-class Endpoint(NamedTuple):
+class Endpoint(Struct, frozen=True):
     wire: str
     url: str
     model: str
@@ -53,7 +53,7 @@ class Endpoint(NamedTuple):
     """Whatever the log has to tell apart callers that do not share a cache."""
 
 
-class Origin(NamedTuple):
+class Origin(Struct, frozen=True):
     """Who made a call."""
 
     service: str | None = None
@@ -63,7 +63,7 @@ class Origin(NamedTuple):
     tags: Tags = ()
 
 
-class Mention(NamedTuple):
+class Mention(Struct, frozen=True):
     key: str
     """The same for each copy of this span or entry, and for nothing else."""
     start: float
@@ -81,7 +81,7 @@ class Mention(NamedTuple):
     """The key of the span around it."""
 
 
-class Link(NamedTuple):
+class Link(Struct, frozen=True):
     """A span that is no call. It can stand between two that are, or name their site."""
 
     key: str

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from ...model import reasons
 from ...model.usage import Usage, count_usage
 from ...otel import names
@@ -12,7 +14,8 @@ from .mention import Answer
 
 def answer_of(attributes: Mapping[str, Any], conventional: Answer) -> Answer:
     reason = attributes.get(names.USAGE_REASON)
-    return conventional._replace(
+    return replace(
+        conventional,
         usage=_usage(attributes) if names.TOKENS_INPUT in attributes else None,
         missing=reason if reason in reasons.SENTENCES else conventional.missing,
         not_counted=reason if reason in (reasons.REPLAYED, reasons.BACKGROUND) else None,

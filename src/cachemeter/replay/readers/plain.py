@@ -4,6 +4,8 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from ...model import reasons
 from ...model.tags import stored_tags
 from ...wires.anthropic import ANTHROPIC
@@ -58,7 +60,7 @@ def read(entry: Json, shaper: Shaper) -> Mention | None:
         Origin(service, release, None, site, stored_tags(mapping(entry.get("tags")).items())),
         Endpoint(wire.name if wire else "", base, model, route and route.provider, f"{host} {entry.get('account')}"),
         prompt,
-        answer._replace(ids=(*answer.ids, *texts(entry.get("id")))),
+        replace(answer, ids=(*answer.ids, *texts(entry.get("id")))),
         () if end else (reasons.COARSE_TIMES,),
         first_byte,
     )

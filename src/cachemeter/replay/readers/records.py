@@ -52,7 +52,7 @@ class Records:
         endpoint, origin, prompt = call.endpoint, call.origin, call.prompt
         url = endpoint.url if has_a_host(endpoint.url) else ""
         target = self._targets.find(endpoint.wire, url, endpoint.model, endpoint.provider, prompt.asked)
-        service, release = (name and clean(name) for name in origin[:2])
+        service, release = (name and clean(name) for name in (origin.service, origin.release))
         site = self._sites[origin.site or origin.service or call.source]
         return Request(
             Worker(clean(origin.instance or service or "log"), service, release),

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from ...model import reasons
 from ...model.usage import Usage
 from ...wires.base import Wire
@@ -44,7 +46,7 @@ def as_reshaped(
         return CUT
     may_lack_text = not (usage and usage.input) or prompt.shape.blocks.ends[-1] < usage.input * _FEWEST_BYTES_PER_TOKEN
     if may_lack_text and _met_a_length_limit(attributes):
-        return prompt._replace(blind_spots=(reasons.PROMPT_CUT, *prompt.blind_spots))
+        return replace(prompt, blind_spots=(reasons.PROMPT_CUT, *prompt.blind_spots))
     return prompt
 
 

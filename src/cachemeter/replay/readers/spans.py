@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ...model import reasons
 from ...model.labels import service_of
@@ -30,7 +33,7 @@ _TOOL_KEYS = frozenset({"gen_ai.tool.name", "tool.name", "ai.toolCall.name"})
 _SERVER_TOOL_RESULT = re.compile(r'"type": ?"(server_)?tool_call_response"')
 
 
-class Span(NamedTuple):
+class Span(Struct, frozen=True):
     trace: str
     id: str
     parent: str | None
@@ -64,7 +67,7 @@ def read_span(span: Span, shaper: Shaper) -> Mention | Link | None:
     agent = text_of(attributes, names.SITE) or other_spans.agent_named_by(attributes, span.name)
     declared = _declares_inference(span)
     if declared is not False and (mention := _mention(span, key, shaper, is_declared=bool(declared))):
-        return mention._replace(origin=span.origin._replace(site=agent, tags=_tags(attributes)), parent=parent)
+        return replace(mention, origin=replace(span.origin, site=agent, tags=_tags(attributes)), parent=parent)
     name = span.name if _FRAMEWORK_KEYS.isdisjoint(attributes) and not span.scope.startswith("com.anthropic.") else None
     return Link(
         key, checked_time(span.start), parent, agent, name, not _TOOL_KEYS.isdisjoint(attributes), _tags(attributes)
@@ -136,7 +139,7 @@ def _answer(span: Span, call: ForeignCall, request: tuple[Wire, Json] | None) ->
     ids = texts(*map(attributes.get, _IDS))
     if request and (response := openinference.whole_response(attributes)).get("usage"):
         whole = answer_in(request[0], [response], request[1], failed=span.failed)
-        return whole._replace(ids=(*whole.ids, *ids))
+        return replace(whole, ids=(*whole.ids, *ids))
     ran_tools = bool(_SERVER_TOOL_RESULT.search(text_of(attributes, "gen_ai.output.messages") or ""))
     missing = reasons.CALL_FAILED if span.failed else reasons.NO_USAGE
     if span.scope == names.SCOPE:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from ...model.usage import count_usage
 from ...otel.foreign import ForeignCall, decoded, without_doubtful_zeros
 from ...wires.anthropic import ANTHROPIC
@@ -29,7 +31,7 @@ def with_providers_counts(answer: Answer, attributes: Mapping[str, Any], call: F
     if "input_tokens" in mapping(anthropic.get("usage")):
         own = answer_in(ANTHROPIC, [{"usage": {**anthropic["usage"], "output_tokens": output}}], {})
         is_cleared = bool(mapping(anthropic.get("contextManagement")).get("appliedEdits"))
-        return answer._replace(usage=own.usage, price_context=own.price_context, context_cleared=is_cleared)
+        return replace(answer, usage=own.usage, price_context=own.price_context, context_cleared=is_cleared)
     if _FIRST_WITH_INCLUSIVE_INPUT in attributes or "ai.operationId" not in attributes or call.usage is None:
         return answer
     # Earlier versions pass on the provider's own input count, and keep some cache counts among its metadata.
@@ -42,7 +44,7 @@ def with_providers_counts(answer: Answer, attributes: Mapping[str, Any], call: F
         inclusive=not (anthropic or call.provider in ("anthropic", "aws.bedrock")),
         output=output,
     )
-    return answer._replace(usage=without_doubtful_zeros(usage, call.provider))
+    return replace(answer, usage=without_doubtful_zeros(usage, call.provider))
 
 
 def read_prompt(attributes: Mapping[str, Any], endpoint: Endpoint, shaper: Shaper) -> LoggedPrompt | None:

@@ -180,8 +180,8 @@ class Intake:
             self._shapes.add(stream, span.call.number, span.call.prompt)
             shape = self._shapes.take(stream, span.call.number)
             self._shapes.forget_before(stream, span.call.number - MOST_PROMPTS)
-            item = item._replace(
-                prompt=item.prompt._replace(shape=shape, missing=None if shape else reasons.PARENT_MISSING)
+            item = replace(
+                item, prompt=replace(item.prompt, shape=shape, missing=None if shape else reasons.PARENT_MISSING)
             )
         if not is_repeat:
             self._joiner.add(item, self.now + JOINING_SECONDS)

@@ -3,6 +3,8 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ...bounded import BoundedDict
 from ...engine import tuning
 from ...engine.edits import compare_pieces
@@ -32,7 +34,7 @@ class LateAgents:
             for head in heads:
                 self._learn(head, site)
         elif all(each.parent for each in mentions) and (site := next(filter(None, map(self._site_of, heads)), None)):
-            return [each._replace(origin=each.origin._replace(site=site)) for each in mentions]
+            return [replace(each, origin=replace(each.origin, site=site)) for each in mentions]
         return mentions
 
     def _learn(self, head: _Head, site: str) -> None:
