@@ -169,6 +169,9 @@ class Cache:
         if visit.lookup.live and visit.marked:
             visit.lookup.live.entry.may_have_been_read = True
 
+    def forget_before(self, time: float, entries_kept: int) -> None:
+        self._entries.drop_oldest_while(lambda entry: len(self._entries) > entries_kept and entry.expires < time)
+
     def expired_unread(self, now: float) -> tuple[UnreadWrite, ...]:
         """Each write that has expired with no read since this was last asked."""
         waiting, unread = self._awaiting_read, []

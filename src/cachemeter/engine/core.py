@@ -84,6 +84,12 @@ class Engine:
         """The provider refused our markers. This changes only what is planned from now on."""
         self._planner.pause(request.target, now)
 
+    def forget_before(self, time: float) -> None:
+        """For an engine with more room than a live one: what is older is kept only as far as a live one would."""
+        self._fresh_plan = None
+        self.history.forget_before(time, tuning.HISTORY_BYTES)
+        self._cache.forget_before(time, tuning.HISTORY_BYTES // tuning.HISTORY_BYTES_PER_ENTRY)
+
     def sent(self, request: Request, now: float, plan: Plan | None = None) -> Flight:
         """`plan` is the one made for this request at the same `now`, if any."""
         fresh_plan, self._fresh_plan = self._fresh_plan, None

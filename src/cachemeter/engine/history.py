@@ -201,6 +201,10 @@ class History:
             self._forget(oldest)
         return remembered
 
+    def forget_before(self, time: float, bytes_kept: int) -> None:
+        while self.bytes > bytes_kept and self._prompts and (oldest := next(iter(self._prompts.values()))).time < time:
+            self._forget(oldest)
+
     def note_response(self, remembered: Remembered) -> None:
         remembered.responded = True
         self._latest_answered[remembered.origin] = remembered.number

@@ -16,11 +16,11 @@ from ..model.result import Miss, Result
 
 MOST_CLOCK_ERROR_SECONDS = 60  # far more than machines on NTP differ by
 _CALLS_KEPT = 100_000  # those of that long, in a very busy fleet
+_SECONDS_KEPT = 3600  # By judgement: no call lasts so long.
 
 
 @dataclass(slots=True)
 class _Call:
-    number: int
     worker: str
     sent: float
     readable: float
@@ -33,20 +33,23 @@ class _Call:
 class ClockCheck:
     def __init__(self) -> None:
         self._calls: dict[int, _Call] = {}
-        """By the remainder of their numbers, so that each takes the place of an old one."""
+        self._oldest = 1
         self._latest: tuple[float, str, int] = -math.inf, "", 0
 
     def note_event(self, time: float, worker: str, tick: int) -> None:
         self._latest = max(self._latest, (time, worker, tick))
 
     def note(self, number: int, record: Record) -> None:
-        """`number` is the engine's, for a call that it has just been told was sent."""
+        """`number` is the engine's, which counts from 1, for a call that it has just been told was sent."""
         request, sent, read = record.request, record.sent.time, record.outcome.measured.usage.read or 0
         readable = record.ended if request.target.capability.readable_at_end else record.started or record.ended
         time, worker, tick = self._latest
         # A worker's clock can step back, and then its ticks still show that its calls are in order.
         is_late = sent < time and (worker != request.worker.name or record.sent.tick < tick)
-        self._calls[number % _CALLS_KEPT] = _Call(number, request.worker.name, sent, readable.time, read, is_late)
+        self._calls[number] = _Call(request.worker.name, sent, readable.time, read, is_late)
+        while len(self._calls) > _CALLS_KEPT or self._calls[self._oldest].sent < sent - _SECONDS_KEPT:
+            del self._calls[self._oldest]
+            self._oldest += 1
 
     def checked(self, result: Result) -> Result:
         miss, call = result.miss, self._call(result.number)
@@ -60,8 +63,7 @@ class ClockCheck:
         return result
 
     def _call(self, number: int | None) -> _Call | None:
-        call = None if number is None else self._calls.get(number % _CALLS_KEPT)
-        return call if call and call.number == number else None
+        return None if number is None else self._calls.get(number)
 
     def _may_have_been_first(self, call: _Call, miss: Miss) -> bool:
         """If the call that seems first to send a prefix had read it, someone came earlier, and it may be this call."""

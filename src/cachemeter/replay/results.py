@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from ..engine import tuning
+from ..engine.cache import lifetime_of
 from ..engine.core import Engine, Flight
 from ..guard import report_fault
 from ..model import reasons
@@ -22,6 +24,7 @@ from .readers.records import Records
 from .site_names import SiteNames
 
 FLEET_HISTORY_BYTES = 256 * 1024 * 1024  # as much as eight live workers remember, and a report stays under 1 GB
+_CALLS_BETWEEN_SWEEPS = 1_000
 
 
 class _Replay:
@@ -29,6 +32,8 @@ class _Replay:
         self._until, self._forecaster = until, forecaster
         self._engine, self._clocks = Engine(FLEET_HISTORY_BYTES), ClockCheck()
         self._flights: dict[int, Flight] = {}
+        self._longest_pause: float = tuning.LONGEST_KEEP_ALIVE_SECONDS
+        """After a longer one, no fix would have kept an entry, so an earlier prompt can show no loss."""
 
     def take(self, event: Event) -> Result | UnmeteredRequest | None:
         time, tick, kind, record = event
@@ -41,6 +46,7 @@ class _Replay:
             flight = self._flights[id(record)] = self._engine.sent(record.request, time)
             if flight.remembered:
                 self._clocks.note(flight.remembered.number, record)
+                self._sweep(flight.remembered.number, record)
             if self._forecaster:
                 self._forecaster.sent(record, flight)
         elif kind == STARTED:
@@ -50,6 +56,11 @@ class _Replay:
         else:
             return self._end(record)
         return None
+
+    def _sweep(self, number: int, record: Record) -> None:
+        self._longest_pause = max(self._longest_pause, lifetime_of(record.request.target.capability, long=True))
+        if number % _CALLS_BETWEEN_SWEEPS == 0:
+            self._engine.forget_before(record.sent.time - self._longest_pause)
 
     def _end(self, record: Record) -> Result:
         if self._forecaster:

@@ -19,34 +19,34 @@ class Tally:
     def __init__(self) -> None:
         self.calls = self._tokens = 0
         self._measured = self._replay_error = 0.0
-        self._not_applicable: Counter[NotApplicable] = Counter()
-        self._left_out: Counter[Unknown] = Counter()
+        self._not_applicable: Counter[str] = Counter()
+        self._left_out: Counter[str] = Counter()
         self._left_out_tokens = self._left_out_unsized = 0
 
     def count(self, record: Record, call: Replayed | None, obstacle: Obstacle | None, unreplayed: str | None) -> None:
         """For a call that was served. `unreplayed` is the reason code for having no `call`."""
         measured = record.outcome.measured
         if isinstance(obstacle, NotApplicable):
-            self._not_applicable[obstacle] += 1
+            self._not_applicable[obstacle.evidence] += 1
         elif obstacle is None and call and call.cost is not None:
             self.calls += 1
             self._tokens += measured.usage.input or 0
             self._measured += measured.spent or 0
             self._replay_error += abs(call.cost - (measured.spent or 0))
         else:
-            if obstacle is None:
-                obstacle = Unknown(reasons.explain(unreplayed or why_not_priced(record)))
+            why = reasons.explain(unreplayed or why_not_priced(record)) if obstacle is None else obstacle.reason
             tokens = measured.usage.input or (call.served.usage.input if call else None)
-            self._left_out[obstacle] += 1
+            self._left_out[why] += 1
             self._left_out_tokens += tokens or 0
             self._left_out_unsized += tokens is None
 
     def claim(self, saved: float, of_calls: int, scaled_calls: int = 0, in_doubt: float = 0) -> Claim[float]:
         if not (self.calls or self._left_out):
-            return next((why for why, _ in self._not_applicable.most_common(1)), Unknown("no call was billed"))
+            commonest = self._not_applicable.most_common(1)
+            return NotApplicable(commonest[0][0]) if commonest else Unknown("no call was billed")
         if not self.calls or self._share_left_out() >= REAL_SHARE:
             [(why, _)] = self._left_out.most_common(1)
-            return Unknown(f"{'Too many of the' if self.calls else 'The'} calls cannot be replayed. {why.reason}")
+            return Unknown(f"{'Too many of the' if self.calls else 'The'} calls cannot be replayed. {why}")
         error = self._replay_error / self._measured if self._measured else 0
         if error > MOST_REPLAY_ERROR:
             return Unknown(

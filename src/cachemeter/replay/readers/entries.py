@@ -85,22 +85,30 @@ class Entries:
             self._read(_CHUNK)
 
     def _entry(self) -> Any:
-        text, at = self._text, self._at
         if self._envelopes and self._depth <= self._envelopes[-1][0]:
             self._envelopes.pop()
             self._decode("{")  # the envelope's other fields, which say nothing of any call
             return []
-        if (at == 0 or text[at - 1] == "\n") and (end := text.find("\n", at)) > at + 1 and text[end - 1] == "}":
+        if (end := self._end_of_line()) > self._at + 1 and self._text[end - 1] == "}":
             try:
-                found, self._at = orjson.loads(text[at:end]), end
+                found, self._at = orjson.loads(self._text[self._at : end]), end
                 return found
             except orjson.JSONDecodeError:
                 pass  # The slower decoder also takes NaN and half a surrogate pair, which loggers do write.
-        if envelope := _ENVELOPE.match(text, at):
+        if envelope := _ENVELOPE.match(self._text, self._at):
             self._envelopes.append((self._depth, self._line))
             self._at, self._depth = envelope.end(), self._depth + 1
             return _ENTERED
         return self._decode()
+
+    def _end_of_line(self) -> int:
+        """Of one that starts here, or else -1. A very long one may be a whole download, to be decoded in parts."""
+        if self._at and self._text[self._at - 1] != "\n":
+            return -1
+        end = self._text.find("\n", self._at)
+        if end < 0 and len(self._text) - self._at < _CHUNK and self._read(_CHUNK):
+            return self._text.find("\n")
+        return end
 
     def _decode(self, opening: str = "") -> Any:
         if opening:

@@ -11,6 +11,7 @@ from ...catalog.pricing import Price, PriceBook
 from ...catalog.targets import Targets
 from ...engine.cache import lifetimes_seen
 from ...model import reasons
+from ...model.blocks import common_prefix
 from ...model.capability import Capability
 from ...model.labels import MAX_MODELS, MAX_SITES, CappedLabels, clean
 from ...model.measurement import NOT_APPLICABLE, UNKNOWN, unmeasured
@@ -60,16 +61,21 @@ class Records:
             target,
             xxh3_64_intdigest(encode(f"{target.provider} {endpoint.account} {prompt.shape and prompt.shape.form}")),
             self._sources[call.source],
-            prompt.shape and self._naming_changed_tools(prompt.shape, site),
+            prompt.shape and self._beside_the_latest(prompt.shape, site),
             prompt.missing,
             tags=origin.tags,
             blind_spots=(*prompt.blind_spots, *call.blind_spots) if prompt.shape else (),
         )
 
-    def _naming_changed_tools(self, shape: Shape, site: str) -> Shape:
-        earlier, self._latest_shapes[site] = self._latest_shapes.get(site), shape
-        changed = set(changed_tools(shape, earlier)) if earlier else set()
-        return replace(shape, tool_names=tuple(each for each in shape.tool_names if each[0] in changed))
+    def _beside_the_latest(self, shape: Shape, site: str) -> Shape:
+        """It names only the tools that differ from the site's latest prompt's, and shares the blocks that do not."""
+        earlier = self._latest_shapes.get(site) or shape
+        changed, blocks = changed_tools(shape, earlier), shape.blocks
+        if same := earlier.wire == shape.wire and common_prefix(earlier.blocks.fingerprints, blocks.fingerprints):
+            blocks = replace(blocks, pieces=earlier.blocks.pieces[:same] + blocks.pieces[same:])
+        names = tuple(each for each in shape.tool_names if each[0] in changed) if changed else ()
+        shape = self._latest_shapes[site] = replace(shape, blocks=blocks, tool_names=names)
+        return shape
 
     def _outcome(self, request: Request, answer: Answer, now: float) -> Outcome:
         if answer.not_counted:

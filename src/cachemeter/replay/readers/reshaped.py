@@ -22,7 +22,7 @@ _HAS_A_SYSTEM_FIELD = re.compile(r"claude|gemini|nova", re.I)
 _ELISION = re.compile(
     r"(__REDACTED__|<redacted>|\[redacted\]|\[Scrubbed due to .*|.*(\.\.\.|…) ?[\[(]truncated[\])])", re.I | re.S
 )
-_ELISION_CHARACTERS = 64
+_ELISION_CHARACTERS, _ELISION_ENDINGS = 64, ("_", ">", "]", ")")
 
 
 def message(role: object, parts: list[Json]) -> Json:
@@ -78,7 +78,9 @@ def read(
 
 
 def is_elided(text: object) -> bool:
-    return type(text) is str and bool(_ELISION.fullmatch(text[-_ELISION_CHARACTERS:]))
+    return (
+        type(text) is str and text.endswith(_ELISION_ENDINGS) and bool(_ELISION.fullmatch(text[-_ELISION_CHARACTERS:]))
+    )
 
 
 def _lacks_data(part: Json) -> bool:
