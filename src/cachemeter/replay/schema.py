@@ -1,4 +1,4 @@
-"""The stored form of a record, version 1. `docs/records.md` describes it.
+"""The stored form of a record, version 1. `docs/record-format.md` describes it.
 
 These types stand apart from the model's, so that the model can change while stored records still open. A new field
 with a default needs no new version. A change of meaning does, and so does a change to a fingerprint or to the cutting.
