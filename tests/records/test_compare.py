@@ -13,7 +13,7 @@ from cachemeter.cli import main
 from tests.agent import Agent, user
 from tests.logs import support as logs
 from tests.records.support import TOOLS, ask, files, lines, worker
-from tests.support import CLAUDE, GPT, chat_usage, prose, text_block, tool
+from tests.support import CLAUDE, GPT, MARK, chat_usage, prose, text_block, tool
 from tests.test_prices import chat
 
 RULES = [prose(f"rule {number}", 400) for number in range(20)]
@@ -126,6 +126,19 @@ def test_the_one_miss_of_a_deploy_is_no_new_cause_and_hides_none(run, clock):
         True,
         False,
     ]
+
+
+def test_unmarked_prompts_are_a_cause_though_each_repeats_one_of_the_release_before(tmp_path, clock, monkeypatch):
+    agent = Agent()
+    for release, marker in ("1", MARK), ("2", {}), ("3", {}):
+        monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", f"service.version={release}")
+        with worker(tmp_path), cachemeter.turn("answer"):
+            for call in range(6):
+                clock.now += 10
+                agent.ask([user(prose(f"question {call}", 900))], [text_block(SYSTEM, **marker)])
+    (removed,), (still_missing,) = (compare(tmp_path, releases=pair).sites for pair in (("1", "2"), ("2", "3")))
+    assert [miss.cause for miss in removed.new_causes] == ["not-marked"]
+    assert (still_missing.new_causes, still_missing.gone_causes) == ((), ())
 
 
 EDITS = {

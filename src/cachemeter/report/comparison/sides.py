@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from ...model.causes import BELOW_MINIMUM, MARKERS_DROPPED, NOT_MARKED
 from ...model.claim import Claim, Known, NotApplicable, Unknown
 from ...model.result import Result
 from .. import bill, figures
@@ -14,6 +15,9 @@ from ..figures import REAL_SHARE, Totals
 from ..report import build_report
 from ..tally import MAX_GROUPS, Amounts, Group, Ledger, line_of
 from .outline import Outline, Prints, PromptSampler
+
+# A miss with only these causes lies in the call itself, whichever earlier call showed that its content repeats.
+_NO_EDIT_EXPLAINS = {NOT_MARKED, MARKERS_DROPPED, BELOW_MINIMUM}
 
 
 @dataclass(frozen=True)
@@ -150,8 +154,11 @@ class SideTally:
         if site not in self._samplers and len(self._samplers) >= MAX_GROUPS:
             return
         self._samplers[site].add(result.request)
-        if miss and (miss.compared_with is None or miss.compared_with.time >= self._first_time):
-            self._own_causes.update((site, fault.cause) for fault in miss.faults)
+        if miss:
+            causes = {fault.cause for fault in miss.faults}
+            is_within_side = miss.compared_with is None or miss.compared_with.time >= self._first_time
+            if is_within_side or causes <= _NO_EDIT_EXPLAINS:
+                self._own_causes.update((site, cause) for cause in causes)
 
     def side(self) -> Side:
         snapshot = self._ledger.snapshot()

@@ -38,7 +38,9 @@ def _cells(site: SiteChange) -> tuple[str, ...]:
 
 
 def _unknowns(name: str, figure: Change, show: Callable[[float], str]) -> Iterator[tuple[str, str]]:
-    sides = ("before", figure.before, figure.before_bounds), ("after", figure.after, figure.after_bounds)
+    sides = [("before", figure.before, figure.before_bounds), ("after", figure.after, figure.after_bounds)]
+    if (figure.before, figure.before_bounds) == (figure.after, figure.after_bounds):
+        sides = [("before and after", figure.after, figure.after_bounds)]
     for side, claim, bounds in sides:
         if isinstance(claim, Unknown):
             between = f"{show(bounds[0])} to {show(bounds[1])}" if bounds else "unknown"
