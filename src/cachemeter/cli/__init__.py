@@ -20,6 +20,7 @@ _COMMANDS = {
     "doctor": "show which SDKs are metered and where telemetry goes",
     "dashboards": "write the Grafana dashboards and alert rules to a folder",
 }
+_WRONG_ARGUMENTS = 2  # as argparse has it
 _CLOSED_PIPE = 141  # what a shell shows for SIGPIPE
 
 
@@ -68,5 +69,8 @@ def _dispatch(argv: Sequence[str]) -> int:
             module = importlib.import_module(f"{__name__}.{name}")
             module.add_arguments(command)
             command.set_defaults(main=module.main)
+    if not argv:
+        parser.print_help(sys.stderr)
+        return _WRONG_ARGUMENTS
     arguments = parser.parse_args(_join_times_ago(argv) if "run" not in argv[:1] else argv)
     return int(arguments.main(arguments))

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import sys
 from contextlib import nullcontext
 from importlib.util import find_spec
@@ -48,6 +49,8 @@ def main(arguments: argparse.Namespace) -> int:
         )
         return 1
     _isolate_environment()
+    for number in signal.SIGINT, signal.SIGTERM:  # An ordinary exit stops the workers and removes their files.
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     from ..demo import story, workers
 
     folder = nullcontext(arguments.record) if arguments.record else TemporaryDirectory(prefix="cachemeter-demo-")

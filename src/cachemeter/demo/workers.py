@@ -31,7 +31,6 @@ class WorkerError(Exception):
 def _work(release: Release, orders: Sequence[int], url: str, records: str) -> None:
     from .shop import Shop
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C the parent stops us, with no traceback from each.
     attributes = os.environ.get("OTEL_RESOURCE_ATTRIBUTES"), f"service.version={release.version}"
     os.environ["OTEL_RESOURCE_ATTRIBUTES"] = ",".join(filter(None, attributes))
     destinations.try_default_endpoint = False
@@ -48,6 +47,21 @@ def _work(release: Release, orders: Sequence[int], url: str, records: str) -> No
             if order == _ORDERS[-1]:
                 with Turn("daily-digest"):
                     shop.daily_digest()
+
+
+def _start_fork_server() -> None:
+    """It and its workers inherit that Ctrl-C is ignored. We stop them ourselves, with no traceback from each."""
+    if sys.platform != "win32":
+        from multiprocessing import forkserver
+
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            forkserver.ensure_running()
+        finally:
+            signal.signal(signal.SIGINT, handler)
+        idler = _processes.Process()  # It waits out the imports. A worker whose start is interrupted can't be stopped.
+        idler.start()
+        idler.join()
 
 
 def _serve(release: Release, shares: Sequence[Sequence[int]], url: str, records: str) -> None:
@@ -69,6 +83,7 @@ def _serve(release: Release, shares: Sequence[Sequence[int]], url: str, records:
 
 def deploy(release: Release, url: str, records: str) -> None:
     """A canary serves the first order alone. Otherwise a race to fill the cache would change each run's bills."""
+    _start_fork_server()
     canary, others = _ORDERS[:1], _ORDERS[1:]
     _serve(release, [canary], url, records)
     _serve(release, [others[number :: WORKERS - 1] for number in range(WORKERS - 1)], url, records)
