@@ -33,6 +33,7 @@ Parts
 -----
 `core`       The events. It alone calls the parts below, and each of those alone writes its own state.
 `history`    Earlier prompts. It gives a new prompt's `Comparison` with them.
+`prefix_index` The prefix keys, and the latest prompt that had each.
 `cache`      The entries. It gives the `Lookup` of a new prompt's prefixes among them.
 `workers`    The evidence that a site is also served by workers whose calls we don't see.
 `ruler`      Tokens from bytes, between the points that `counts` gives.

@@ -26,6 +26,7 @@ Marked: TypeAlias = dict[int, Lifetime]
 class Entry:
     """Only `Cache` changes it."""
 
+    position: int
     expires: float
     long: bool
     ready: bool = False
@@ -107,14 +108,13 @@ class Cache:
         deepest = bridgeable = None
         longest = capability.long_lifetime_seconds or capability.lifetime_seconds
         if capability.mode == "breakpoints":
-            for position in reversed(range(prompt.known)):
-                if entry := self._entries.get(prompt.prefix_keys[position]):
-                    match = Match(position, entry, entry.ready, entry.expires)
-                    deepest = deepest or match
-                    if entry.expires - lifetime_of(capability, entry.long) + longest > prompt.time:
-                        bridgeable = bridgeable or match
-                    if entry.ready and entry.expires > prompt.time:
-                        return Lookup(deepest, match, bridgeable)
+            for entry in filter(None, map(self._entries.get, reversed(prompt.prefix_keys[: prompt.known]))):
+                match = Match(entry.position, entry, entry.ready, entry.expires)
+                deepest = deepest or match
+                if entry.expires - lifetime_of(capability, entry.long) + longest > prompt.time:
+                    bridgeable = bridgeable or match
+                if entry.ready and entry.expires > prompt.time:
+                    return Lookup(deepest, match, bridgeable)
         return Lookup(deepest, None, bridgeable)
 
     def visit(self, prompt: Comparison, capability: Capability, lookup: Lookup, marked: Marked) -> Visit:
@@ -128,7 +128,7 @@ class Cache:
                 entry = self._entries.get(key)
                 is_being_written = entry is not None and not entry.ready and entry.expires > prompt.time
                 if entry is None or not is_being_written:
-                    entry = self._entries[key] = Entry(prompt.time + lifetime_of(capability, long), long)
+                    entry = self._entries[key] = Entry(position, prompt.time + lifetime_of(capability, long), long)
                 self._entries.move_to_end(key)
                 writing[position] = entry
         return Visit(prompt, capability, lookup, marked, writing)

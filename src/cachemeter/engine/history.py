@@ -6,19 +6,19 @@ from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby, repeat
-from operator import xor
+from itertools import groupby
 from typing import TypeAlias
 
 from msgspec import Struct
 
 from ..bounded import BoundedDict
-from ..model.blocks import ASSISTANT
+from ..model.blocks import ASSISTANT, common_prefix
 from ..model.capability import Capability
 from ..model.record import Request
 from ..model.shape import Shape
 from . import anchors, continuation, tuning
 from .edits import compare_pieces
+from .prefix_index import Keys, PrefixIndex, prefix_keys
 
 Origin: TypeAlias = tuple[str, int, str]
 """A call's site, account and model."""
@@ -51,7 +51,8 @@ class Remembered:
     shape: Shape
     known: int
     continues_another: bool
-    prefix_keys: "array[int]"
+    prefix_keys: Keys
+    strand: int
     head_anchors: Sequence[int]
     tail_anchors: Sequence[int]
     first_senders: tuple[tuple[int, int], ...]
@@ -85,7 +86,7 @@ class Comparison(Struct, frozen=True):
     model: str
     origin: Origin
     shape: Shape
-    prefix_keys: list[int]
+    prefix_keys: Keys
     known: int
     repeated: int
     """Like `known`, but among prompts sent within the cache's lifetime."""
@@ -114,15 +115,6 @@ class Comparison(Struct, frozen=True):
         return self.closest is not None and self.closest.number in self.unanswered
 
 
-def _prefix_keys(shape: Shape, account: int, model: str) -> list[int]:
-    links = list(map(hash, enumerate(shape.blocks.fingerprints)))
-    links[0] ^= hash((account, anchors.of_name(model)))
-    for name, segment, fingerprint in shape.settings:
-        if (start := shape.layout.segment_start(segment)) < len(links):
-            links[start] ^= hash((anchors.of_name(name), fingerprint))
-    return list(accumulate(links, xor))
-
-
 class History:
     def __init__(self, most_bytes: int) -> None:
         self._most_bytes = most_bytes
@@ -130,7 +122,7 @@ class History:
         self._recent: BoundedDict[Origin, tuple[int, ...]] = BoundedDict(tuning.MOST_ORIGINS)
         self._latest_answered: BoundedDict[Origin, int] = BoundedDict(tuning.MOST_ORIGINS)
         self._last_forgotten: BoundedDict[str, float] = BoundedDict(tuning.MOST_SITES)
-        self._by_prefix: dict[int, Remembered] = {}
+        self._by_prefix = PrefixIndex()
         self._by_anchor: dict[int, Remembered] = {}
         self._bytes = 0  # of the prompts themselves, apart from the two indexes
         self.calls = 0
@@ -141,9 +133,10 @@ class History:
     def compare(self, request: Request, shape: Shape, now: float) -> Comparison:
         """Changes nothing."""
         site, account, target = request.site, request.account, request.target
-        keys, head = _prefix_keys(shape, account, target.model), shape.layout.system_end
-        known = self._count_known(keys)
-        closest = self._by_prefix[keys[known - 1]] if known else None
+        origin, head = (site, account, target.model), shape.layout.system_end
+        keys = prefix_keys(shape, account, target.model, self._leading_keys(shape, origin))
+        known = self._by_prefix.count_known(keys)
+        closest = self._latest_with(keys[known - 1]) if known else None
         extends_closest = closest is not None and known == closest.shape.layout.length
         new_turns = [role for role, _ in groupby(shape.blocks.roles[known:])].count(ASSISTANT)
         if closest and known >= head == closest.shape.layout.system_end and closest.site == site:
@@ -152,7 +145,7 @@ class History:
             head_anchors = anchors.of_head(shape, account, site)
         plainly_goes_on = extends_closest and new_turns < 2
         relatives = () if plainly_goes_on else self._relatives(shape, known, head_anchors, closest)
-        origin, since = (site, account, target.model), now - target.capability.lifetime_seconds
+        since = now - target.capability.lifetime_seconds
         recent = [self._prompts[number] for number in self._recent.get(origin, ()) if number in self._prompts]
         return Comparison(
             number=self.calls + 1,
@@ -163,7 +156,7 @@ class History:
             shape=shape,
             prefix_keys=keys,
             known=known,
-            repeated=self._count_sent_since(keys, known, since),
+            repeated=known if closest and closest.time >= since else self._count_sent_since(keys, known, since),
             closest=closest,
             extends_closest=extends_closest,
             new_turns=new_turns,
@@ -179,16 +172,13 @@ class History:
         )
 
     def remember(self, prompt: Comparison) -> Remembered:
-        shape, known, closest = prompt.shape, prompt.known, prompt.closest
-        keys = closest.prefix_keys[:known] if closest else array("q")
-        keys.extend(prompt.prefix_keys[known:])
-        size = _bytes_of(prompt)
+        shape, known, keys, size = prompt.shape, prompt.known, prompt.prefix_keys, _bytes_of(prompt)
+        strand = self._by_prefix.add(prompt.number, keys, known if prompt.extends_closest else 0)
         remembered = Remembered(
             prompt.number, prompt.time, prompt.site, prompt.origin, shape, known, bool(prompt.predecessor), keys,
-            prompt.head_anchors, prompt.tail_anchors, _first_senders(prompt), size,
+            strand, prompt.head_anchors, prompt.tail_anchors, _first_senders(prompt), size,
         )  # fmt: skip
         self.calls += 1
-        self._by_prefix.update(zip(prompt.prefix_keys, repeat(remembered)))
         self._by_anchor.update(dict.fromkeys((*prompt.tail_anchors, *prompt.head_anchors), remembered))
         self._prompts[remembered.number] = remembered
         self._bytes += size
@@ -214,28 +204,37 @@ class History:
         self.note_response(remembered)
         remembered.aftermath = aftermath
         if prompt.closest and prompt.extends_closest and remembered.number in self._prompts:
-            self._forget(prompt.closest, is_superseded=True)
+            self._forget(prompt.closest)
 
     def withdraw(self, prompt: Comparison, remembered: Remembered) -> None:
         """The provider never took the prompt, so its retry must not count as a repeat."""
         self._forget(remembered)
         if prompt.closest and prompt.closest.number in self._prompts:
-            for key in prompt.closest.prefix_keys:
-                self._by_prefix.setdefault(key, prompt.closest)
+            self._by_prefix.restore(prompt.closest.number, prompt.closest.strand, prompt.closest.prefix_keys)
         for earlier in (prompt.closest, *prompt.relatives):
             if earlier and earlier.number in self._prompts:
                 for anchor in (*earlier.tail_anchors, *earlier.head_anchors):
                     self._by_anchor.setdefault(anchor, earlier)
 
-    def _count_known(self, keys: list[int]) -> int:
-        """A prefix of a known prefix is known too, so the first unknown one can be found by halving."""
-        return bisect_left(keys, True, key=lambda key: key not in self._by_prefix)
+    def _latest_with(self, key: int) -> Remembered | None:
+        return self._prompts.get(self._by_prefix.latest(key) or 0)
 
-    def _count_sent_since(self, keys: list[int], known: int, since: float) -> int:
+    def _leading_keys(self, shape: Shape, origin: Origin) -> Keys:
+        """The prefix keys that can be copied from its conversation's previous request. This only saves work."""
+        fingerprints, layout = shape.blocks.fingerprints, shape.layout
+        earlier = next(filter(None, map(self._by_anchor.get, reversed(fingerprints))), None)
+        if earlier is None or earlier.origin != origin or earlier.shape.settings != shape.settings:
+            return array("q")
+        if (earlier.shape.layout.tools_end, earlier.shape.layout.system_end) != (layout.tools_end, layout.system_end):
+            return array("q")
+        return earlier.prefix_keys[: common_prefix(earlier.shape.blocks.fingerprints, fingerprints)]
+
+    def _count_sent_since(self, keys: Keys, known: int, since: float) -> int:
         def is_too_old(key: int) -> bool:
-            return key not in self._by_prefix or self._by_prefix[key].time < since
+            latest = self._latest_with(key)
+            return latest is None or latest.time < since
 
-        return bisect_left(keys, True, 0, known, key=is_too_old) if known and is_too_old(keys[known - 1]) else known
+        return bisect_left(keys, True, 0, known, key=is_too_old)
 
     def _relatives(
         self, shape: Shape, known: int, head_anchors: Sequence[int], closest: Remembered | None
@@ -259,14 +258,15 @@ class History:
     def bytes(self) -> int:
         return self._bytes + (len(self._by_prefix) + len(self._by_anchor)) * tuning.BYTES_PER_INDEX_KEY
 
-    def _forget(self, remembered: Remembered, *, is_superseded: bool = False) -> None:
+    def _forget(self, remembered: Remembered) -> None:
         if remembered.number not in self._prompts:
             return
         del self._prompts[remembered.number]
         self._bytes -= remembered.bytes
-        _remove_own(self._by_anchor, (*remembered.tail_anchors, *remembered.head_anchors), remembered)
-        if not is_superseded:  # its successor has taken over every prefix key
-            _remove_own(self._by_prefix, remembered.prefix_keys, remembered)
+        self._by_prefix.remove(remembered.number, remembered.strand, remembered.prefix_keys)
+        for anchor in (*remembered.tail_anchors, *remembered.head_anchors):
+            if self._by_anchor.get(anchor) is remembered:
+                del self._by_anchor[anchor]
 
 
 def _is_almost_the_same_system_prompt(new: Shape, old: Shape) -> bool:
@@ -274,12 +274,6 @@ def _is_almost_the_same_system_prompt(new: Shape, old: Shape) -> bool:
         b"".join(each.blocks.pieces[each.layout.tools_end : each.layout.system_end]) for each in (old, new)
     )
     return old_pieces == new_pieces or compare_pieces(old_pieces, new_pieces).share_kept >= tuning.ALMOST_WHOLE_SHARE
-
-
-def _remove_own(index: dict[int, Remembered], keys: Sequence[int], owner: Remembered) -> None:
-    for key in keys:
-        if index.get(key) is owner:
-            del index[key]
 
 
 def _predecessor(

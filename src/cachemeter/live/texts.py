@@ -37,7 +37,7 @@ class Texts:
     def keep(self, prompt: Prompt, shape: Shape) -> None:
         # The opening of a prompt is kept last, and so longest, since a change there costs most.
         for position in reversed(range(shape.layout.length)):
-            fingerprint, value = prompt.fingerprints[position], prompt.values[position]
+            fingerprint, value = prompt.fingerprints[position], prompt.value(position)
             name = tool_name(value) if position < prompt.tools_end else None
             is_media = shape.blocks.kinds[position] == blocks.MEDIA
             self._keep(fingerprint, _NOT_TEXT.format(fingerprint) if is_media else value, name)

@@ -1,6 +1,7 @@
 """A prompt's blocks, as fingerprints and sizes. A block is the smallest part of a prompt that can end a cache entry."""
 
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -70,7 +71,7 @@ def common_prefix(one: "array[int]", other: "array[int]") -> int:
     shorter = min(len(one), len(other))
     if one[:shorter] == other[:shorter]:
         return shorter
-    return next(position for position in range(shorter) if one[position] != other[position])
+    return bisect_left(range(shorter), True, key=lambda last: one[: last + 1] != other[: last + 1])
 
 
 def difference(earlier: "array[int]", fingerprints: "array[int]") -> list[range | int]:
@@ -105,6 +106,7 @@ def splice(earlier: Blocks, parts: Iterable[range | Block]) -> Blocks:
     """Undoes `difference`, given the new blocks themselves."""
     fingerprints, ends = array("Q"), array("I")
     roles, kinds, can_mark = bytearray(), bytearray(), bytearray()
+    leading_pieces: tuple[bytes, ...] = ()  # A long conversation's are then copied once, and not three times.
     pieces: list[bytes] = []
     for part in parts:
         size_so_far = ends[-1] if ends else 0
@@ -115,7 +117,10 @@ def splice(earlier: Blocks, parts: Iterable[range | Block]) -> Blocks:
             roles += earlier.roles[run]
             kinds += earlier.kinds[run]
             can_mark += earlier.can_mark[run]
-            pieces += earlier.pieces[run]
+            if size_so_far:
+                pieces += earlier.pieces[run]
+            else:
+                leading_pieces = earlier.pieces[run]
         else:
             fingerprints.append(part.fingerprint)
             ends.append(size_so_far + part.size)
@@ -123,4 +128,4 @@ def splice(earlier: Blocks, parts: Iterable[range | Block]) -> Blocks:
             kinds.append(part.kind)
             can_mark.append(part.can_mark)
             pieces.append(part.pieces)
-    return Blocks(fingerprints[:], ends[:], bytes(roles), bytes(kinds), bytes(can_mark), tuple(pieces))
+    return Blocks(fingerprints[:], ends[:], bytes(roles), bytes(kinds), bytes(can_mark), leading_pieces + tuple(pieces))

@@ -1,5 +1,6 @@
 """Anthropic Messages, on any host."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ..model.blocks import ASSISTANT, SYSTEM, USER
@@ -9,6 +10,7 @@ from .charges import with_charge
 from .fields import NO_PART_OF_THE_PROMPT, add_other_fields, label_message
 from .parts import CACHE_CONTROL, PartsWire, add_content, add_part, add_tools, leave_out, lifetime_of
 from .prompt import Json, Prompt
+from .runs import add_messages
 
 _ROLES = {"user": USER, "assistant": ASSISTANT, "system": SYSTEM}
 _CREDIT = "fallback_credit_token"
@@ -51,6 +53,32 @@ def _without_placeholders(usage: Json, *, is_start: bool) -> Json | None:
     if all(usage.get(key) in (0, None) for key in _INPUT_COUNTS):
         unmeasured += *_INPUT_COUNTS, "cache_creation"
     return {key: value for key, value in usage.items() if key not in unmeasured} or None
+
+
+def _read_messages(prompt: Prompt, messages: Sequence[Any]) -> None:
+    starts, roles, values = prompt.message_starts, prompt.roles, prompt.values
+    for message in messages:
+        starts.append(len(roles))
+        role, content = _ROLES[message["role"]], message["content"]
+        if len(message) > 2:
+            label_message(prompt, message)
+        if type(content) is str:
+            values.append(content)
+            roles.append(role)
+            continue
+        if type(content) is not list:
+            add_content(prompt, role, content)
+            continue
+        # Plain texts and tool calls are most blocks, and a function call for each would double this loop's time.
+        for part in content:
+            if len(part) == 2 and "text" in part:
+                values.append(part["text"])
+                roles.append(role)
+            elif "input" in part and CACHE_CONTROL not in part:
+                values.append(part)
+                roles.append(role)
+            else:
+                add_part(prompt, role, part)
 
 
 def add_claude_settings(prompt: Prompt, fields: Json) -> None:
@@ -96,42 +124,21 @@ class AnthropicWire(PartsWire):
         add_tools(prompt, body.get("tools"))
         self._add_system(prompt, body.get("system"))
         prompt.hold(body.get("thread"))
-        starts, roles, values = prompt.message_starts, prompt.roles, prompt.values
-        for message in listed(body.get("messages")):
-            starts.append(len(roles))
-            role, content = _ROLES[message["role"]], message["content"]
-            if len(message) > 2:
-                label_message(prompt, message)
-            if type(content) is str:
-                values.append(content)
-                roles.append(role)
-                continue
-            if type(content) is not list:
-                add_content(prompt, role, content)
-                continue
-            # Plain texts and tool calls are most blocks, and a function call for each would double this loop's time.
-            for part in content:
-                if len(part) == 2 and "text" in part:
-                    values.append(part["text"])
-                    roles.append(role)
-                elif "input" in part and CACHE_CONTROL not in part:
-                    values.append(part)
-                    roles.append(role)
-                else:
-                    add_part(prompt, role, part)
+        add_messages(prompt, listed(body.get("messages")), _read_messages)
         if not _SETTINGS.isdisjoint(body):
             add_claude_settings(prompt, body)
         prompt.add_settings("system", citations=prompt.has_citations)
         add_other_fields(prompt, body, _KNOWN_FIELDS)
         prompt.seal()
         if top_level := body.get(CACHE_CONTROL):
-            last = next((p for p in reversed(range(len(roles))) if self.can_mark(prompt, p)), len(roles) - 1)
+            length = prompt.layout.length
+            last = next((p for p in reversed(range(length)) if self.can_mark(prompt, p)), length - 1)
             prompt.markers.append((last, lifetime_of(top_level)))
         return prompt
 
     def can_mark(self, prompt: Prompt, position: int) -> bool:
         if position < prompt.tools_end:
-            return isinstance(prompt.values[position], dict)
+            return isinstance(prompt.value(position), dict)
         if position >= prompt.layout.messages_start and prompt.roles[position] == SYSTEM:
             return False  # A system message may be scoped to its turn, and then refuses a marker.
         return super().can_mark(prompt, position)

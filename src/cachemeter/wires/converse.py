@@ -12,6 +12,7 @@ from .base import Reading, Wire, listed, mapping
 from .fields import NO_PART_OF_THE_PROMPT, add_other_fields
 from .parts import lifetime_of
 from .prompt import Json, Prompt
+from .runs import add_messages
 
 _POINT = "cachePoint"
 _MARKABLE = frozenset({"image", "toolUse", "toolResult", "toolSpec"})
@@ -34,6 +35,12 @@ def _add(prompt: Prompt, role: int, parts: object) -> None:
             prompt.roles.append(role)
             if "document" in part and mapping(mapping(part["document"]).get("citations")).get("enabled"):
                 prompt.has_citations = True
+
+
+def _read_messages(prompt: Prompt, messages: Sequence[Any]) -> None:
+    for message in messages:
+        prompt.message_starts.append(len(prompt.values))
+        _add(prompt, _ROLES.get(message["role"], USER), message["content"])
 
 
 def _list_index(parts: Sequence[Json], block: int) -> int:
@@ -64,9 +71,7 @@ class ConverseWire(Wire):
         prompt.tools_end = len(prompt.values)
         _add(prompt, SYSTEM, body.get("system"))
         prompt.hold(body.get("promptVariables"), ":prompt/" in str(body.get("modelId")))
-        for message in listed(body.get("messages")):
-            prompt.message_starts.append(len(prompt.values))
-            _add(prompt, _ROLES.get(message["role"], USER), message["content"])
+        add_messages(prompt, listed(body.get("messages")), _read_messages)
         prompt.add_settings("system", outputConfig=body.get("outputConfig"), citations=prompt.has_citations)
         prompt.add_settings("messages", toolChoice=tool_config.get("toolChoice"))
         if extra := mapping(body.get("additionalModelRequestFields")):
@@ -76,7 +81,7 @@ class ConverseWire(Wire):
         return prompt.seal()
 
     def can_mark(self, prompt: Prompt, position: int) -> bool:
-        value = prompt.values[position]
+        value = prompt.value(position)
         if position >= prompt.layout.messages_start and prompt.roles[position] == SYSTEM:
             return False
         if isinstance(value, str):

@@ -1,5 +1,6 @@
 """Gemini generateContent. Its cache takes no markers, and a miss omits the cached count."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ..model.blocks import ASSISTANT, SYSTEM, TOOL, USER
@@ -7,6 +8,7 @@ from ..model.usage import MEDIA_OUTPUT, Usage, count_usage
 from .base import Reading, Wire, listed, mapping
 from .fields import add_other_fields
 from .prompt import Json, Prompt
+from .runs import add_messages
 
 _VERTEX_TIERS = {"ON_DEMAND": "standard", "ON_DEMAND_PRIORITY": "priority", "ON_DEMAND_FLEX": "flex"}
 _SAMPLING = frozenset({
@@ -19,6 +21,12 @@ def _add(prompt: Prompt, role: int, parts: object) -> None:
     for part in listed(parts):
         prompt.values.append(part["text"] if len(part) == 1 and "text" in part else part)
         prompt.roles.append(role)
+
+
+def _read_contents(prompt: Prompt, messages: Sequence[Any]) -> None:
+    for content in messages:
+        prompt.message_starts.append(len(prompt.values))
+        _add(prompt, ASSISTANT if content.get("role") == "model" else USER, content.get("parts"))
 
 
 def media_tokens(by_modality: object, count_key: str) -> dict[str, Any]:
@@ -46,9 +54,7 @@ class GeminiWire(Wire):
         prompt.tools_end = len(prompt.values)
         _add(prompt, SYSTEM, mapping(body.get("systemInstruction") or body.get("system_instruction")).get("parts"))
         prompt.hold(body.get("cachedContent"), body.get("cached_content"))
-        for content in listed(body.get("contents")):
-            prompt.message_starts.append(len(prompt.values))
-            _add(prompt, ASSISTANT if content.get("role") == "model" else USER, content.get("parts"))
+        add_messages(prompt, listed(body.get("contents")), _read_contents)
         prompt.add_settings("messages", toolConfig=body.get("toolConfig") or body.get("tool_config"))
         add_other_fields(prompt, mapping(body.get("generationConfig")), _SAMPLING)
         return prompt.seal()

@@ -1,5 +1,6 @@
 """OpenAI Chat Completions and Responses, on any compatible host."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ..model import reasons
@@ -20,6 +21,7 @@ from .parts import (
     without_markers_inside,
 )
 from .prompt import Json, Prompt, UnreadablePrompt, result_role
+from .runs import add_messages
 
 _ROLES = {"user": USER, "assistant": ASSISTANT, "system": SYSTEM, "developer": SYSTEM}
 _ROLES_WITH_PARTS = ("system", "developer", "user", "tool")  # A `function` message takes only a string.
@@ -46,6 +48,45 @@ def _open_unusual_message(prompt: Prompt, role: int, message: Json) -> None:
     if message.get("audio"):
         prompt.values.append({"audio": message["audio"]})
         prompt.roles.append(role)
+
+
+def _read_messages(prompt: Prompt, messages: Sequence[Any]) -> None:
+    starts, roles, values = prompt.message_starts, prompt.roles, prompt.values
+    for message in messages:
+        starts.append(len(roles))
+        content = message.get("content")
+        role = result_role(message["tool_call_id"]) if "tool_call_id" in message else _ROLES.get(message["role"], USER)
+        is_unusual = len(message) > 2 and not _USUAL_IN_A_MESSAGE.issuperset(message)
+        if is_unusual:
+            _open_unusual_message(prompt, role, message)
+        if type(content) is str:
+            values.append(content)
+            roles.append(role)
+        else:
+            add_content(prompt, role, content)
+        if role == ASSISTANT and (calls := message.get("tool_calls") or message.get("function_call")):
+            values.append({"tool_calls": calls})
+            roles.append(role)
+        if is_unusual and not (prompt.markers and prompt.markers[-1][0] == len(roles) - 1 >= starts[-1]):
+            mark_last_block(prompt, message.get(CACHE_CONTROL))
+
+
+def _read_items(prompt: Prompt, messages: Sequence[Any]) -> None:
+    starts, roles = prompt.message_starts, prompt.roles
+    for item in messages:
+        starts.append(len(roles))
+        kind = item.get("type")
+        if "role" in item:
+            if len(item) > 2 and not USUAL_IN_ANY_MESSAGE.issuperset(item):
+                label_message(prompt, item)
+            add_content(prompt, _ROLES.get(item["role"], USER), item.get("content"))
+        elif kind == "function_call_output" or kind == "custom_tool_call_output":
+            if len(item) > 3 and not _READ_IN_A_RESULT.issuperset(item):
+                label_message(prompt, item, _READ_IN_A_RESULT)
+            add_content(prompt, result_role(item.get("call_id")), item.get("output"))
+        else:
+            prompt.values.append(without_markers_inside(prompt, item) if kind in _ITEMS_WITH_PARTS else item)
+            roles.append(USER if str(kind).endswith("_output") else ASSISTANT)
 
 
 def _as_first_shown(tool: Json) -> Json:
@@ -128,30 +169,11 @@ class ChatWire(_OpenAIWire):
             reasoning_effort=body.get("reasoning_effort"),
             verbosity=body.get("verbosity"),
         )
-        starts, roles, values = prompt.message_starts, prompt.roles, prompt.values
-        for message in listed(body["messages"]):
-            starts.append(len(roles))
-            content = message.get("content")
-            role = (
-                result_role(message["tool_call_id"]) if "tool_call_id" in message else _ROLES.get(message["role"], USER)
-            )
-            is_unusual = len(message) > 2 and not _USUAL_IN_A_MESSAGE.issuperset(message)
-            if is_unusual:
-                _open_unusual_message(prompt, role, message)
-            if type(content) is str:
-                values.append(content)
-                roles.append(role)
-            else:
-                add_content(prompt, role, content)
-            if role == ASSISTANT and (calls := message.get("tool_calls") or message.get("function_call")):
-                values.append({"tool_calls": calls})
-                roles.append(role)
-            if is_unusual and not (prompt.markers and prompt.markers[-1][0] == len(roles) - 1):
-                mark_last_block(prompt, message.get(CACHE_CONTROL))
+        add_messages(prompt, listed(body["messages"]), _read_messages)
         add_other_fields(prompt, body, _CHAT_FIELDS)
         prompt.seal()
         if top_level := body.get(CACHE_CONTROL):
-            prompt.markers.append((len(roles) - 1, lifetime_of(top_level)))
+            prompt.markers.append((prompt.layout.length - 1, lifetime_of(top_level)))
         return prompt
 
     def read_event(self, reading: Reading, event: Json) -> None:
@@ -193,21 +215,8 @@ class ResponsesWire(_OpenAIWire):
         add_content(prompt, SYSTEM, body.get("instructions"))
         prompt.hold(*map(body.get, _HELD_ON_SERVER))
         given = body.get("input")
-        starts, roles = prompt.message_starts, prompt.roles
-        for item in [{"role": "user", "content": given}] if isinstance(given, str) else listed(given):
-            starts.append(len(roles))
-            kind = item.get("type")
-            if "role" in item:
-                if len(item) > 2 and not USUAL_IN_ANY_MESSAGE.issuperset(item):
-                    label_message(prompt, item)
-                add_content(prompt, _ROLES.get(item["role"], USER), item.get("content"))
-            elif kind == "function_call_output" or kind == "custom_tool_call_output":
-                if len(item) > 3 and not _READ_IN_A_RESULT.issuperset(item):
-                    label_message(prompt, item, _READ_IN_A_RESULT)
-                add_content(prompt, result_role(item.get("call_id")), item.get("output"))
-            else:
-                prompt.values.append(without_markers_inside(prompt, item) if kind in _ITEMS_WITH_PARTS else item)
-                roles.append(USER if str(kind).endswith("_output") else ASSISTANT)
+        items = [{"role": "user", "content": given}] if isinstance(given, str) else listed(given)
+        add_messages(prompt, items, _read_items)
         add_other_fields(prompt, body, _RESPONSES_FIELDS)
         return prompt.seal()
 

@@ -134,7 +134,7 @@ class PartsWire(Wire):
     text_type = "text"
 
     def can_mark(self, prompt: Prompt, position: int) -> bool:
-        value = prompt.values[position]
+        value = prompt.value(position)
         if type(value) is dict:
             if str(value.get("type")) not in self.markable_types:
                 return False

@@ -2,6 +2,7 @@
 
 import json
 from array import array
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import orjson
@@ -13,10 +14,12 @@ from ..model.markers import Field, Lifetime
 from ..model.shape import Layout, Setting
 
 Json: TypeAlias = dict[str, Any]
+ReadMessages: TypeAlias = Callable[["Prompt", Sequence[Any]], None]
 
 MAX_BLOCKS = 20_000
 MEDIA_SIZE = 6_000  # an image costs about as many tokens as this much text, whatever its size in base64
 _SYSTEM_FIELD, _ABOVE_EVERY_ROLE = 6, 8
+_PUT_OFF = object()
 
 
 class UnreadablePrompt(Exception):
@@ -68,24 +71,16 @@ class Prompt:
     """
 
     layout: Layout
-    fingerprints: "array[int]"
-    """The same in every process. Each is of one block's content and role."""
-    held: int | None = None
-    """The position of the block that stands for what the provider holds."""
-    has_citations = False
-    refuses_pings = False
-    mode_is_fixed = False
-    default_lifetime: Lifetime = "short"
-    """Of a marker that states none."""
-    credit_token: object = None
-    """It retries a call that the model refused, and must have that call's body."""
 
     def __init__(self, body: Json) -> None:
         self.body = body
         self.values: list[Any] = []
+        """A wire adds to these. Read one with `value`."""
         self.roles: list[int] = []
+        self.fingerprints = array("Q")
+        """The same in every process. Each is of one block's content and role."""
         self.tools_end = 0
-        self.message_starts: list[int] = []
+        self.message_starts = array("I")
         self.settings: list[Setting] = []
         self.setting_values: dict[str, object] = {}
         self.suspects: list[Setting] = []
@@ -93,6 +88,38 @@ class Prompt:
         self.labels: list[tuple[int, int]] = []  # a position, and a fingerprint of its message's other fields
         self.markers: list[tuple[int, Lifetime]] = []  # the caller's own
         self.implicit: Lifetime | None = None  # the lifetime of a marker that a provider may add at the end
+        self.default_lifetime: Lifetime = "short"
+        """Of a marker that states none."""
+        self.held: int | None = None
+        """The position of the block that stands for what the provider holds."""
+        self.credit_token: object = None
+        """It retries a call that the model refused, and must have that call's body."""
+        self.has_citations = self.refuses_pings = self.mode_is_fixed = False
+        self._put_off: list[tuple[int, Sequence[Any], ReadMessages]] = []
+
+    def value(self, position: int) -> Any:
+        if self.values[position] is _PUT_OFF:
+            start, messages, read = next(each for each in reversed(self._put_off) if each[0] <= position)
+            read(apart := Prompt(self.body), messages)
+            self.values[start : start + len(apart.values)] = apart.values
+        return self.values[position]
+
+    def put_off_values(self, count: int, messages: Sequence[Any], read: ReadMessages) -> None:
+        """The next blocks' values are read from these messages only if one is asked for."""
+        self._put_off.append((len(self.values), messages, read))
+        self.values += [_PUT_OFF] * count
+
+    def fingerprint_the_rest(self) -> None:
+        """Only once the head is whole."""
+        done = len(self.fingerprints)
+        if not (seeds := self.roles[done:]):
+            return
+        if done <= self.tools_end:
+            # Text in the request's own system field is not a system message: only one of them may take a marker.
+            end = self.message_starts[0] if self.message_starts else len(self.roles)
+            for position in range(self.tools_end, end if self.held is None else self.held):
+                seeds[position - done] = _SYSTEM_FIELD
+        self.fingerprints.fromlist(_fingerprints(self.values[done:], seeds))
 
     def add_settings(self, segment: Field, **values: object) -> None:
         """Options whose change spoils the cache from `segment` on. One that is not set is left out."""
@@ -117,13 +144,10 @@ class Prompt:
         system_end = self.tools_end
         while system_end < length and roles[system_end] == SYSTEM:
             system_end += 1
+        self.fingerprint_the_rest()
         if self.held is not None:  # it goes with the first message, so that each message keeps its index
-            self.message_starts[:1] = [self.held]
-        self.layout = Layout(length, self.tools_end, system_end, array("I", self.message_starts), tuple(self.gaps))
-        # Text in the request's own system field is not a system message: only one of them may take a marker.
-        in_system_field = self.layout.messages_start - self.tools_end
-        seeds = [*roles[: self.tools_end], *[_SYSTEM_FIELD] * in_system_field, *roles[self.layout.messages_start :]]
-        self.fingerprints = array("Q", _fingerprints(self.values, seeds))
+            self.message_starts[:1] = array("I", [self.held])
+        self.layout = Layout(length, self.tools_end, system_end, self.message_starts[:], tuple(self.gaps))
         for position, label in self.labels:
             self.fingerprints[min(position, length - 1)] ^= label
         return self

@@ -54,7 +54,7 @@ def changed_tools(shape: Shape, earlier: Shape) -> list[int]:
 
 
 def tool_names(prompt: Prompt, positions: Iterable[int]) -> tuple[tuple[int, str], ...]:
-    return tuple((at, clean(name)) for at in positions if (name := tool_name(prompt.values[at])))
+    return tuple((at, clean(name)) for at in positions if (name := tool_name(prompt.value(at))))
 
 
 def tool_name(tool: Any) -> str | None:
@@ -83,7 +83,7 @@ def _blocks(wire: Wire, prompt: Prompt, earlier: Blocks) -> Blocks:
 
 
 def _describe(wire: Wire, prompt: Prompt, position: int) -> Block:
-    value, role = prompt.values[position], min(prompt.roles[position], blocks.TOOL_RESULT)
+    value, role = prompt.value(position), min(prompt.roles[position], blocks.TOOL_RESULT)
     data = encode(value, sort_keys=True)
     size, kind = len(data), blocks.HELD if position == prompt.held else _kind(value, role)
     if kind != blocks.TEXT and _is_mostly_base64(data):

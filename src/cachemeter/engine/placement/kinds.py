@@ -42,7 +42,7 @@ def make_offer(
     turn = min(len(prompt.shape.layout.message_starts) // 2, tuning.DEEPEST_LEARNED_TURN) if is_later_tail else 0
     late, size = _late_returns(prompt, situation, name, stretch, lessons, returned)
     kind, detail = lessons.rates[situation, name], lessons.rates[situation, name, size_class, turn]
-    return Offer(prompt.prefix_keys[stretch[-1]], kind, detail, late, size, prompt.time)
+    return Offer(prompt.prefix_keys[stretch[-1]], stretch[-1], kind, detail, late, size, prompt.time)
 
 
 def _late_returns(

@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import TypeAlias
 
 from ...bounded import BoundedDict
@@ -15,7 +16,8 @@ from .rates import LateReturns, Prior, Rate
 @dataclass(slots=True, eq=False)
 class Offer:
     key: int
-    """Of its prefix."""
+    position: int
+    """Both are of its prefix."""
     kind: Rate
     detail: Rate
     late: LateReturns
@@ -106,9 +108,9 @@ class Reuse:
         returned: list[tuple[int, Offer]] = []
         overlapped: list[tuple[int, Offer]] = []
         offers = self._offers
-        for position, offer in [(at, offers[key]) for at, key in enumerate(prompt.prefix_keys) if key in offers]:
+        for offer in sorted(map(offers.__getitem__, offers.keys() & prompt.prefix_keys), key=attrgetter("position")):
             is_too_soon = offer.is_waiting and not offer.is_answered and not would_wait
-            (overlapped if is_too_soon else returned).append((position, offer))
+            (overlapped if is_too_soon else returned).append((offer.position, offer))
         goes_on = prompt.extends_closest and prompt.new_turns > 0
         turns = prompt.new_turns if goes_on else 1  # Each turn that we missed renewed the entry, on another worker.
         if returned:

@@ -39,7 +39,7 @@ class DeclaredPlan(NamedTuple):
 
 
 def _text(prompt: Prompt, position: int) -> str:
-    value = prompt.values[position]
+    value = prompt.value(position)
     text = value.get("text") if isinstance(value, dict) else value
     return text if isinstance(text, str) else ""
 
@@ -58,10 +58,10 @@ def last_user_text(prompt: Prompt) -> str:
 
 
 def last_tool_name(prompt: Prompt) -> str | None:
-    for role, value in zip(reversed(prompt.roles), reversed(prompt.values), strict=True):
+    for position in reversed(range(len(prompt.roles))):
         if (
-            role == ASSISTANT
-            and isinstance(value, dict)
+            prompt.roles[position] == ASSISTANT
+            and isinstance(value := prompt.value(position), dict)
             and (name := tool_name(calls[-1] if isinstance(calls := value.get("tool_calls", value), list) else calls))
         ):
             return name
@@ -73,7 +73,7 @@ def conversation_end(prompt: Prompt, request_only: Sequence[str]) -> int:
     end = position = len(prompt.values)
     while request_only and position > prompt.layout.system_end and prompt.roles[position - 1] != ASSISTANT:
         position -= 1
-        if any(_holds(prompt.values[position], text) for text in request_only):
+        if any(_holds(prompt.value(position), text) for text in request_only):
             end = position
     return end
 
@@ -119,14 +119,14 @@ class _Found(NamedTuple):
 def _find(prompt: Prompt, declared: Declarations, context: PolicyContext) -> _Found:
     layout, found = prompt.layout, _Found({}, {}, {})
     system_texts = [_text(prompt, position) for position in range(layout.tools_end, layout.system_end)]
-    tool_names = [tool_name(tool) for tool in prompt.values[: layout.tools_end]]
+    tool_names = [tool_name(prompt.value(position)) for position in range(layout.tools_end)]
     for injection in declared.injections:
         in_tools = [position for position, name in enumerate(tool_names) if name in injection.tools]
         in_messages = [
             position
             for text in injection.messages
             for position in range(layout.system_end, layout.length)
-            if _holds(prompt.values[position], text)
+            if _holds(prompt.value(position), text)
         ]
         if in_tools or in_messages or (injection.system and any(injection.system in text for text in system_texts)):
             part = Part(repr(injection), is_cacheable(injection.cache, context), injection.lifetime)
