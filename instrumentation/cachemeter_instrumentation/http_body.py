@@ -40,7 +40,7 @@ class Tap(Watch):
     """Holds its response weakly: with no cycle, a dropped response is released, and its call ended, at once."""
 
     def __init__(self, call: Call, response: Any, *, streamed: bool, decoded_by_sdk: bool) -> None:
-        self.feed = call.feed
+        self.feed, self.text_event = call.feed, call.responses.wire.text_event
         self._response = weakref.ref(response)
         self._streamed, self._decoded_by_sdk = streamed, decoded_by_sdk
         self._reader = BodyReader(call.feed, streamed=streamed)

@@ -104,10 +104,11 @@ def _reading_data(original: Any) -> Any:
     @functools.wraps(original)
     def process_response_data(client: Any, *, data: Any, cast_to: Any, response: Any) -> Any:
         tap = getattr(response, TAP, None)
-        if tap is not None:
+        if tap is None:
+            if (call := sending.get()) is not None:
+                _read_body(call, data, response)
+        elif type(data) is dict and data.get("type") != tap.text_event:
             tap.feed(data)
-        elif (call := sending.get()) is not None:
-            _read_body(call, data, response)
         return original(client, data=data, cast_to=cast_to, response=response)
 
     if list(inspect.signature(original).parameters)[1:] != ["data", "cast_to", "response"]:

@@ -16,7 +16,7 @@ class BoundedDict(OrderedDict[K, V]):
         self.limit = limit
 
     def __setitem__(self, key: K, value: V) -> None:
-        super().__setitem__(key, value)
+        OrderedDict.__setitem__(self, key, value)  # `super()` would take as long again.
         while len(self) > self.limit:
             self.popitem(last=False)
 

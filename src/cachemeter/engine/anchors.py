@@ -1,9 +1,10 @@
 """Anchors: keys by which a later prompt finds an earlier one although their prefixes differ."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 from zlib import crc32
 
-from ..model.pieces import Piece, unpack
+from ..model.pieces import unpack
 from ..model.shape import Shape
 from . import tuning
 
@@ -24,20 +25,19 @@ def of_head(shape: Shape, account: int, site: str) -> list[int]:
     features: list[int] = []
     if layout.system_end > layout.tools_end:
         largest = max(range(layout.tools_end, layout.system_end), key=blocks.size)
-        if pieces := unpack(blocks.pieces[largest]):
-            longest = max(pieces, key=lambda piece: piece.characters)
-            features += longest.fingerprint, _of_opening(reversed(pieces)), _of_opening(pieces)
+        pieces = unpack(blocks.pieces[largest])
+        if fingerprints := pieces.fingerprints:
+            longest = fingerprints[pieces.characters.index(max(pieces.characters))]
+            ending = _of_opening(fingerprints[::-1], pieces.characters[::-1])
+            features += longest, ending, _of_opening(fingerprints, pieces.characters)
         features.append(blocks.fingerprints[largest])
     if layout.tools_end:
         features.append(sum(blocks.fingerprints[: layout.tools_end]))  # A sum is the same in any order.
     return [hash((account, feature)) for feature in (*features, of_name(site))]
 
 
-def _of_opening(pieces: Iterable[Piece]) -> int:
-    fingerprints, characters = [], 0
-    for piece in pieces:
-        fingerprints.append(piece.fingerprint)
-        characters += piece.characters
-        if characters >= tuning.HEAD_ANCHOR_CHARACTERS:
-            break
-    return hash(tuple(fingerprints))
+def _of_opening(fingerprints: tuple[int, ...], characters: Iterable[int]) -> int:
+    for count, total in enumerate(accumulate(characters), 1):
+        if total >= tuning.HEAD_ANCHOR_CHARACTERS:
+            return hash(fingerprints[:count])
+    return hash(fingerprints)

@@ -73,8 +73,9 @@ def markers_seen(shape: Shape, added: SentMarkers, capability: Capability) -> Ma
     marked, tail = dict(shape.markers), shape.layout.length - 1
     if capability.implicit_breakpoint and shape.implicit:
         marked.setdefault(tail, shape.implicit)
-    # An application's own strategy may have marked a longer prompt than the one that it was given.
-    marked |= {position: lifetime for position, lifetime in added if position <= tail}
+    for position, lifetime in added:
+        if position <= tail:  # An application's own strategy may have marked a longer prompt than it was given.
+            marked[position] = lifetime
     if capability.marks_whole_messages:
         return {shape.layout.message_around(position)[-1]: lifetime for position, lifetime in marked.items()}
     return marked

@@ -182,7 +182,18 @@ class Engine:
                 self._planner.learner.note_read(prompt, flight.plan.outlook, usage.read, ruler)
         gate, suspects = flight.request.gate, self._suspects.of(prompt)
         we_place_markers = gate is not None and gate.mode == "apply" and bool(visit.capability.fields)
-        call = Evidence(visit, outcome, ruler, size, usage.read or 0, usage.write, suspects, we_place_markers)
+        call = Evidence(
+            visit,
+            prompt,
+            visit.capability,
+            outcome,
+            ruler,
+            size,
+            usage.read or 0,
+            usage.write,
+            suspects,
+            we_place_markers,
+        )
         balance, shared = self._balances.get(prompt.site, Balance()), self._other_workers.serve(prompt.site)
         verdict = diagnose(call, balance, has_other_workers=shared) if self._diagnoses else Verdict()
         if not is_counted:

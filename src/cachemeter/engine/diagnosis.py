@@ -101,7 +101,8 @@ def _as_a_new_variant(call: Evidence, known: int) -> Shortfall | None:
     repeats = find_repeats(as_new)
     if repeats is None:
         return None
-    return Displacement(replace(call, visit=replace(call.visit, prompt=as_new)), repeats).shortfall()
+    as_new_call = replace(call, visit=replace(call.visit, prompt=as_new), prompt=as_new)
+    return Displacement(as_new_call, repeats).shortfall()
 
 
 def _why_not_compared(call: Evidence, repeated: int, shortfall: Shortfall | None) -> str | None:

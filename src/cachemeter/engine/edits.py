@@ -1,8 +1,10 @@
 """How one block differs from another, going by their pieces."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
-from ..model.pieces import STAMP_NAMES, Piece, unpack
+from ..model.pieces import STAMP_NAMES, Pieces, count_same_at_start, unpack
 
 
 class Edit(Struct, frozen=True):
@@ -25,20 +27,18 @@ class Edit(Struct, frozen=True):
         return self.kept / max(min(self.old_characters, self.new_characters), 1)
 
 
-def identity(piece: Piece) -> int:
-    return -piece.stamp or piece.fingerprint
+def _identities(pieces: Pieces) -> Sequence[int]:
+    """All stamps of one kind count as the same piece."""
+    if not any(pieces.stamps):
+        return pieces.fingerprints
+    return [-stamp or fingerprint for stamp, fingerprint in zip(pieces.stamps, pieces.fingerprints, strict=True)]
 
 
 def compare_pieces(old_packed: bytes, new_packed: bytes) -> Edit:
-    old, new = unpack(old_packed), unpack(new_packed)
-    offset, line, stamp = 0, 1, None
-    for before, after in zip(old, new, strict=False):
-        if before != after:
-            stamp = STAMP_NAMES.get(after.stamp)
-            break
-        offset += after.characters
-        line += after.line_breaks
-    in_old = set(map(identity, old))
-    kept = sum(piece.characters for piece in new if identity(piece) in in_old)
-    old_size, new_size = (sum(piece.characters for piece in pieces) for pieces in (old, new))
-    return Edit(offset, line, stamp, min(kept, old_size), old_size, new_size)
+    old, new, same = unpack(old_packed), unpack(new_packed), count_same_at_start(old_packed, new_packed)
+    offset, line = sum(new.characters[:same]), 1 + sum(new.line_breaks[:same])
+    stamp = STAMP_NAMES.get(new.stamps[same]) if same < min(len(old.stamps), len(new.stamps)) else None
+    in_old = set(_identities(old))
+    kept = sum([size for piece, size in zip(_identities(new), new.characters, strict=True) if piece in in_old])
+    old_size = sum(old.characters)
+    return Edit(offset, line, stamp, min(kept, old_size), old_size, sum(new.characters))

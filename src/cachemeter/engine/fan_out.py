@@ -132,6 +132,6 @@ def _opening(prompt: Comparison, capability: Capability) -> _Opening | None:
     if position is None:
         return None
     pieces = unpack(blocks.pieces[position])
-    count = bisect_left(list(accumulate(piece.characters for piece in pieces)), missing) + 1
+    count = bisect_left(list(accumulate(pieces.characters)), missing) + 1
     before = prompt.prefix_keys[position - 1] if position else (prompt.origin[1:], prompt.shape.settings)
-    return _Opening(position, hash((before, blocks.roles[position], pieces[:count])))
+    return _Opening(position, hash((before, blocks.roles[position], pieces.fingerprints[:count])))

@@ -7,7 +7,7 @@ passage from a pool is, and so is a file that an agent opens a second time.
 
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
-from itertools import chain, groupby
+from itertools import chain
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -90,14 +90,14 @@ def _carried_over(prompt: Comparison, predecessor: Predecessor, head_shares: dic
 def _share_of(shape: Shape, position: int, repeated: Container[int], shortest: float | None = None) -> float:
     """Only whole stretches count. A line here and there is shared by any two texts, and no fix could cache it."""
     pieces = unpack(shape.blocks.pieces[position])
-    size = sum(piece.characters for piece in pieces)
     if shape.blocks.kinds[position] == MEDIA:  # the JSON around two different files can be much the same
-        return all(piece.fingerprint in repeated for piece in pieces)
-    stretches = [
-        sum(piece.characters for piece in stretch)
-        for is_repeated, stretch in groupby(pieces, lambda piece: bool(piece.stamp) or piece.fingerprint in repeated)
-        if is_repeated
-    ]
+        return all(fingerprint in repeated for fingerprint in pieces.fingerprints)
+    stretches, size = [0], sum(pieces.characters)
+    for fingerprint, characters, stamp in zip(pieces.fingerprints, pieces.characters, pieces.stamps, strict=True):
+        if stamp or fingerprint in repeated:
+            stretches[-1] += characters
+        elif stretches[-1]:
+            stretches.append(0)
     shortest = shortest or min(tuning.TELLING_BYTES, tuning.EDITED_SHARE * size)
     return sum(length for length in stretches if length >= shortest) / max(size, 1)
 
@@ -175,7 +175,7 @@ def _is_resent(prompt: Comparison, earlier: Remembered) -> bool:
     return is_the_same and earlier.origin[:2] == prompt.origin[:2] and not prompt.recent
 
 
-def _pieces_of(earlier: Shape, prompt: Comparison, is_head: bool) -> Sequence[int]:
+def _pieces_of(earlier: Shape, prompt: Comparison, is_head: bool) -> Iterable[int]:
     """Known blocks that it shares are left out, since a second copy of what they hold is new."""
     head, own = earlier.layout.system_end, prompt.shape
     shared = min(common_prefix(earlier.blocks.fingerprints, own.blocks.fingerprints), prompt.known)

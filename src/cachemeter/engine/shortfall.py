@@ -19,6 +19,9 @@ class Evidence(Struct, frozen=True):
     """One call, as it stood when it was sent and as the provider counted it."""
 
     visit: Visit
+    prompt: Comparison
+    capability: Capability
+    """Both are the visit's."""
     outcome: Outcome
     ruler: Ruler
     input: int
@@ -31,16 +34,8 @@ class Evidence(Struct, frozen=True):
     """Markers follow by themselves once the prompt is put right."""
 
     @property
-    def prompt(self) -> Comparison:
-        return self.visit.prompt
-
-    @property
-    def capability(self) -> Capability:
-        return self.visit.capability
-
-    @property
     def takes_markers(self) -> bool:
-        return self.visit.capability.mode == "breakpoints"
+        return self.capability.mode == "breakpoints"
 
     @property
     def uses_a_free_cache(self) -> bool:

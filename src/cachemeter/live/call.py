@@ -55,16 +55,6 @@ def status_of(error: BaseException) -> int | None:
 class Call:
     """`Call.begin` makes one."""
 
-    finished = False
-    _marked: marking.Marked | None = None
-    _departure: Departure | None = None
-    """Until the call is planned, which a hold puts off."""
-    _hold: Hold | None = None
-    _sent: Sent | None = None
-    _started: Moment | None = None
-    _is_resent = _markers_rejected = False
-    _response_unreadable = False
-
     @staticmethod
     def begin(
         wire: Wire,
@@ -97,7 +87,15 @@ class Call:
         return call
 
     def __init__(self, state: runtime.Runtime, wire: Wire, body: Json) -> None:
+        self.finished = False
         self._state, self._wire, self._body = state, wire, body
+        self._departure: Departure | None = None
+        """Until the call is planned, which a hold puts off."""
+        self._hold: Hold | None = None
+        self._marked: marking.Marked | None = None
+        self._sent: Sent | None = None
+        self._started: Moment | None = None
+        self._is_resent = self._markers_rejected = self._response_unreadable = False
         self._time, self._pid = time.time(), os.getpid()
         self._turns = open_turns.get()
         self._spans = CallSpans()
@@ -339,7 +337,7 @@ class Call:
 
     def _outcome(self, request: Request, error: BaseException | None, streamed: bool, missing: str | None) -> Outcome:
         failed = error is not None or self.reading.failed
-        measured, not_counted = unmeasured(reasons.CALL_FAILED if failed else reasons.INTERNAL_ERROR), None
+        measured = not_counted = None
         try:
             if failed and self._is_resent and self.reading.usage:  # The SDK raised over a response that was billed.
                 self.accepted_as_written(None)
@@ -357,6 +355,7 @@ class Call:
                 measured = measure_reading(self._state, self._wire, as_sent, self._body, billed, missing, self._time)
         except Exception as fault:
             report_fault("metering a call", fault)
+        measured = measured or unmeasured(reasons.CALL_FAILED if failed else reasons.INTERNAL_ERROR)
         several_passes = self.reading.several_passes or bool(measured.usage.parts)
         return Outcome(
             measured, failed, several_passes, self._markers_rejected, not_counted, self.reading.context_cleared

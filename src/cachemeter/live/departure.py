@@ -18,7 +18,6 @@ from .turns import Iteration
 
 
 class Departure:
-    hold: Hold | None = None
     _read: marking.Unplanned | marking.Marked
 
     def __init__(
@@ -27,6 +26,7 @@ class Departure:
         """A nested call never waits, since the call that it would wait for may be waiting for it."""
         self._state, self._wire, self._request, self._iteration = state, wire, request, iteration
         self._mode, self._is_nested = self._current_mode(), is_nested
+        self.hold: Hold | None = None
 
     def _current_mode(self) -> str:
         return caching_mode(self._state.options.caching, self._iteration and self._iteration.caching)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any
-from weakref import WeakSet
+from weakref import ref
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
@@ -26,16 +26,19 @@ from .options import Options, with_options
 from .other_calls import SpanMeter
 from .sites import SiteFinder
 
-_recorders: "WeakSet[CacheRecorder]" = WeakSet()
+_recorders: set[ref["CacheRecorder"]] = set()
+"""Unlike a `WeakSet`, it can be copied in one step while other threads add to it."""
 
 
-@STATE.holding
+def _all_recorders() -> list["CacheRecorder"]:
+    return [recorder for reference in _recorders.copy() if (recorder := reference())]
+
+
 def all_ledgers() -> list[Ledger]:
     """A patched call goes to every recorder directly, since a span processor never sees an unsampled span."""
-    return [recorder._ledger for recorder in _recorders]
+    return [recorder._ledger for recorder in _all_recorders()]
 
 
-_add_recorder, _discard_recorder = STATE.holding(_recorders.add), STATE.holding(_recorders.discard)
 _feed_with_no_patches = Feed()
 
 
@@ -67,7 +70,7 @@ class CacheRecorder(SpanProcessor):
         self._model_labels = CappedLabels(MAX_MODELS)
         self.sites = SiteFinder()
         self.configure(with_options(Options(), prices=prices, aliases=aliases, capabilities=capabilities))
-        _add_recorder(self)
+        _recorders.add(ref(self, _recorders.discard))
 
     def configure(self, options: Options) -> None:
         self.targets = Targets(options.aliases, options.capabilities, self._model_labels)
@@ -116,7 +119,7 @@ class CacheRecorder(SpanProcessor):
     def shutdown(self) -> None:
         if self.feed is None:  # Otherwise the application may be replacing a provider, and patched calls go on.
             self._listening = False
-            _discard_recorder(self)
+            _recorders.discard(ref(self))
 
     def _meter(self, span: Any) -> None:
         try:
@@ -129,9 +132,8 @@ class CacheRecorder(SpanProcessor):
             report_fault("metering another instrumentation's span", error)
 
 
-@STATE.holding
 def _instrumented_recorder() -> CacheRecorder | None:
-    return next((recorder for recorder in _recorders if recorder.feed), None)
+    return next((recorder for recorder in _all_recorders() if recorder.feed), None)
 
 
 def _outlets() -> tuple[Feed, Counters | None]:

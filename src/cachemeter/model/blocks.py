@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -52,7 +52,8 @@ class Blocks(Struct, frozen=True):
         return self.ends[position - 1] if position > 0 else 0
 
     def bytes_in(self, positions: range) -> int:
-        return self.bytes_before(positions.stop) - self.bytes_before(positions.start)
+        start, stop, ends = positions.start, positions.stop, self.ends
+        return (ends[stop - 1] if stop > 0 else 0) - (ends[start - 1] if start > 0 else 0)
 
     def size(self, position: int) -> int:
         return self.ends[position] - self.bytes_before(position)
@@ -66,9 +67,11 @@ class Blocks(Struct, frozen=True):
 NO_BLOCKS = Blocks(array("Q"), array("I"), b"", b"", b"", ())
 
 
-def common_prefix(one: "array[int]", other: "array[int]") -> int:
-    """How many leading fingerprints are the same in both."""
+def common_prefix(one: Sequence[int], other: Sequence[int]) -> int:
+    """How many leading numbers are the same in both."""
     shorter = min(len(one), len(other))
+    if not shorter or one[0] != other[0]:
+        return 0
     if one[:shorter] == other[:shorter]:
         return shorter
     return bisect_left(range(shorter), True, key=lambda last: one[: last + 1] != other[: last + 1])

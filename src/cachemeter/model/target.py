@@ -5,7 +5,7 @@ from msgspec import Struct
 from .capability import Capability
 
 
-class Target(Struct, frozen=True):
+class Target(Struct, frozen=True, cache_hash=True):
     provider: str
     model: str
     """As the request names it."""

@@ -19,12 +19,13 @@ _ROUNDING_NS = 2_000  # Backends round starts and durations to microseconds.
 
 
 class CallSpans:
-    span: trace.Span = trace.INVALID_SPAN
-    recording = False
-    context: Context | None = None
-    """To make current while the request is sent, if any."""
-    _parent: Any = None
-    _open_markers: tuple[trace.Span, int] | None = None
+    def __init__(self) -> None:
+        self.span: trace.Span = trace.INVALID_SPAN
+        self.recording = False
+        self.context: Context | None = None
+        """To make current while the request is sent, if any."""
+        self._parent: Any = None
+        self._open_markers: tuple[trace.Span, int] | None = None
 
     def start(
         self,

@@ -7,6 +7,7 @@ from pathlib import Path
 KEY_VARIABLE = "CACHEMETER_KEY"
 KEY_FILE = "key"
 _SECRET_LENGTH = 64  # hex digits
+_APPEND = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)  # Only Windows has the last.
 
 
 class Key:
@@ -26,13 +27,12 @@ class Key:
 
 def append_privately(path: Path, data: bytes, *, create: bool) -> None:
     """The file is not kept open: a server that detaches closes every descriptor, and its number is then reused."""
-
-    def for_owner(name: str, flags: int) -> int:
-        return os.open(name, flags if create else flags & ~os.O_CREAT, 0o600)
-
-    with open(path, "ab", buffering=0, opener=for_owner) as file:
-        if file.write(data) != len(data):
+    file = os.open(path, _APPEND | os.O_CREAT if create else _APPEND, 0o600)
+    try:
+        if os.write(file, data) != len(data):
             raise OSError("the disk took only part of a write")
+    finally:
+        os.close(file)
 
 
 def fleet_key() -> Key | None:

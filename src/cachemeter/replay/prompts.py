@@ -1,13 +1,14 @@
 """A prompt's shape as a difference from its parent's, so that what is stored does not grow with a conversation."""
 
 import struct
-from itertools import accumulate, pairwise, takewhile
+from functools import lru_cache
+from itertools import accumulate, pairwise
 
 from ..model import blocks
 from ..model.blocks import NO_BLOCKS, Block, Blocks
 from ..model.labels import clean
 from ..model.markers import Field
-from ..model.pieces import PACKED
+from ..model.pieces import PACKED, count_same_at_start
 from ..model.shape import Layout, Setting, Shape
 from . import schema
 from .keys import Key
@@ -16,14 +17,8 @@ from .keys import Key
 # those of the parent's block at the same position. Its other pieces follow.
 _BLOCK = struct.Struct("<QIBB?HH")
 _PIECE_FINGERPRINT_BYTES = 4
-
-
-def _each_piece(packed: bytes) -> list[bytes]:
-    return [packed[start : start + PACKED.size] for start in range(0, len(packed), PACKED.size)]
-
-
-def _count_same(one: list[bytes], other: list[bytes]) -> int:
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))))
+_PIECE = struct.Struct(f"{_PIECE_FINGERPRINT_BYTES}s{PACKED.size - _PIECE_FINGERPRINT_BYTES}s")
+_BLOCKS_KEPT = 128  # A site's tools and system prompt are in every record that is stored in full.
 
 
 def _pieces_at(parent: Blocks, position: int) -> bytes:
@@ -31,14 +26,18 @@ def _pieces_at(parent: Blocks, position: int) -> bytes:
 
 
 def _pack(block: Block, replaced: bytes, key: Key) -> bytes:
-    pieces, at_start, at_end = _each_piece(block.pieces), 0, 0
-    if earlier := _each_piece(replaced):  # a clock changes one piece of hundreds
-        at_start = _count_same(pieces, earlier)
-        at_end = _count_same(pieces[at_start:][::-1], earlier[at_start:][::-1])
-    fingerprint, width = key.hide_number(block.fingerprint), _PIECE_FINGERPRINT_BYTES
-    hidden = [key.hide(piece[:width])[:width] + piece[width:] for piece in pieces[at_start : len(pieces) - at_end]]
+    at_start = count_same_at_start(block.pieces, replaced)  # a clock changes one piece of hundreds
+    rest, its_rest = block.pieces[at_start * PACKED.size :], replaced[at_start * PACKED.size :]
+    at_end = count_same_at_start(rest[::-1], its_rest[::-1])
+    fingerprint = key.hide_number(block.fingerprint)
     heading = _BLOCK.pack(fingerprint, block.size, block.role, block.kind, block.can_mark, at_start, at_end)
-    return b"".join([heading, *hidden])
+    return heading + _hidden(rest[: len(rest) - at_end * PACKED.size], key)
+
+
+@lru_cache(_BLOCKS_KEPT)
+def _hidden(pieces: bytes, key: Key) -> bytes:
+    hide, width = key.hide, _PIECE_FINGERPRINT_BYTES
+    return b"".join([hide(fingerprint)[:width] + rest for fingerprint, rest in _PIECE.iter_unpack(pieces)])
 
 
 def _unpack(packed: bytes, replaced: bytes) -> Block:
@@ -52,7 +51,7 @@ def _unpack(packed: bytes, replaced: bytes) -> Block:
 
 
 def _store_settings(settings: tuple[Setting, ...], key: Key) -> tuple[tuple[str, Field, str], ...]:
-    return tuple((name, segment, f"{key.hide_number(value):x}") for name, segment, value in settings)
+    return tuple([(name, segment, f"{key.hide_number(value):x}") for name, segment, value in settings])
 
 
 def _restore_settings(stored: tuple[tuple[str, Field, str], ...]) -> tuple[Setting, ...]:

@@ -105,6 +105,7 @@ def read_refusal(reading: Reading, ending: Json) -> None:
 
 class AnthropicWire(PartsWire):
     name = "anthropic"
+    text_event = "content_block_delta"
     marker_key = CACHE_CONTROL
     markable_types = frozenset({
         "text", "image", "document", "search_result", "tool_use", "tool_result", "server_tool_use",
@@ -145,7 +146,7 @@ class AnthropicWire(PartsWire):
 
     def read_event(self, reading: Reading, event: Json) -> None:
         kind = event.get("type")
-        if kind == "content_block_delta":
+        if kind == self.text_event:
             return
         if kind == "error":
             reading.failed = True

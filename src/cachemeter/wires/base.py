@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec import Struct
+
 from ..model import reasons
 from ..model.capability import Capability
 from ..model.markers import Marker
@@ -40,7 +42,7 @@ def _merged(old: Json, new: Json) -> Json:
     return merged
 
 
-class Reading:
+class Reading(Struct, eq=False):
     """What a response has said so far. Its size does not grow with a stream's length."""
 
     id: Any = None
@@ -48,13 +50,13 @@ class Reading:
     tier: Any = None
     usage: Json | None = None
     diagnostics: Any = None
-    failed = False
-    several_passes = False
+    failed: bool = False
+    several_passes: bool = False
     """The provider ran tools of its own, so the counts cover more than the prompt that was sent."""
-    context_cleared = False
+    context_cleared: bool = False
     credit_token: Any = None
     """The model refused, and a retry on another model can redeem this."""
-    is_partial = False
+    is_partial: bool = False
     """The answer was unfinished when `usage` arrived, so in a stream more output would have followed."""
 
     def merge_usage(self, usage: object) -> None:
@@ -68,6 +70,8 @@ class Wire:
     """A wire that takes no markers needs only `read_prompt`, `read_event` and `read_usage`."""
 
     name: str
+    text_event = ""
+    """The `type` of the stream events that carry only a piece of the answer. They need not be read."""
 
     def operation(self, body: Json) -> str:
         """The GenAI conventions' name for this request."""

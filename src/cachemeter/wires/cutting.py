@@ -14,8 +14,9 @@ from operator import sub
 from typing import NamedTuple
 from zlib import crc32
 
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest, xxh3_128_intdigest
 
+from ..bounded import BoundedDict
 from ..model.blocks import SYSTEM, TOOL, USER
 from ..model.pieces import MOST_LINES, NO_STAMP, PACKED, TIMESTAMP, UUID
 
@@ -52,6 +53,8 @@ _STAMP = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _LONGEST_STAMP = 48
+_MOST_STRETCHES = 64  # a few for each site that has a clock, and 1.5 MB at the very most
+_already_cut: BoundedDict[tuple[int, int, int, bool], bytes] = BoundedDict(_MOST_STRETCHES)
 
 
 def whole(text: str) -> bytes:
@@ -73,13 +76,25 @@ def _cut(text: str, role: int) -> bytes:
     while len(text) > size * most:
         size *= _COARSER
     by_line = role == SYSTEM and text.count("\n") < most  # so that a miss can name the very line
-    pieces: list[bytes] = []
-    start = 0
-    for stamp in _stamps(text) if role in (SYSTEM, TOOL) else ():
-        pieces += _plain_pieces(text[start : stamp.start()], size, most - len(pieces), by_line)
-        pieces.append(_piece(stamp[0], UUID if stamp["uuid"] else TIMESTAMP))
+    stamps = _stamps(text) if role in (SYSTEM, TOOL) else ()
+    if not stamps:
+        return _plain_pieces(text, size, most, by_line)
+    pieces, start = b"", 0
+    for stamp in stamps:
+        pieces += _between_stamps(text[start : stamp.start()], size, most - len(pieces) // PACKED.size, by_line)
+        pieces += _piece(stamp[0], UUID if stamp["uuid"] else TIMESTAMP)
         start = stamp.end()
-    return b"".join(pieces + _plain_pieces(text[start:], size, most - len(pieces), by_line))
+    return pieces + _between_stamps(text[start:], size, most - len(pieces) // PACKED.size, by_line)
+
+
+def _between_stamps(text: str, size: int, most: int, by_line: bool) -> bytes:
+    """A head with a clock in it is new on every call, while the text around the clock is not."""
+    if len(text) <= _SHORT_TEXT:
+        return _plain_pieces(text, size, most, by_line)
+    key = xxh3_128_intdigest(text.encode()), size, most, by_line
+    if (pieces := _already_cut.get(key)) is None:
+        pieces = _already_cut[key] = _plain_pieces(text, size, most, by_line)
+    return pieces
 
 
 def _piece(text: str, stamp: int = NO_STAMP) -> bytes:
@@ -87,21 +102,23 @@ def _piece(text: str, stamp: int = NO_STAMP) -> bytes:
     return PACKED.pack(fingerprint, len(text), lines if lines < MOST_LINES else MOST_LINES, stamp)
 
 
-def _plain_pieces(text: str, size: int, most: int, by_line: bool) -> list[bytes]:
+def _plain_pieces(text: str, size: int, most: int, by_line: bool) -> bytes:
     if len(text) <= size and not (by_line and "\n" in text):
-        return [_piece(text)] if text else []
+        return _piece(text) if text else b""
     lines = text.splitlines(keepends=True)
     if max(map(len, lines)) > 2 * size:
         lines = _cut_long(lines, size, [ending for ending in _CLAUSE_ENDS if ending[0] in text])
     # A line ends a piece with a chance in proportion to its length, which gives pieces of about `size`.
-    ends, end = [0], 0
-    for line in lines[:-1]:
-        end += (length := len(line))
-        if (by_line and text[end - 1] == "\n" != text[end]) or crc32(line.encode()) % size < length:
-            ends.append(end)
+    lengths = list(map(len, lines[:-1]))
+    draws = map(crc32, map(str.encode, lines))
+    ends = [0] + [
+        end
+        for end, length, draw in zip(accumulate(lengths), lengths, draws, strict=False)
+        if draw % size < length or (by_line and text[end - 1] == "\n" != text[end])
+    ]
     if len(text) > _SHORT_TEXT and max(map(sub, [*ends[1:], len(text)], ends)) > _OVERSIZED * size:
         ends = _with_oversized_cut(ends, lines, size)
-    return [_piece(text[start:end]) for start, end in pairwise([*ends[: max(most, 1)], len(text)])]
+    return b"".join([_piece(text[start:end]) for start, end in pairwise([*ends[: max(most, 1)], len(text)])])
 
 
 def _with_oversized_cut(ends: list[int], lines: list[str], size: int) -> list[int]:

@@ -201,6 +201,7 @@ class _GoogleChatWire(ChatWire):
 
 class ResponsesWire(_OpenAIWire):
     name = "responses"
+    text_event = "response.output_text.delta"
     markable_types = frozenset({"input_text", "input_image", "input_file"})
     messages_key = "input"
     text_type = "input_text"

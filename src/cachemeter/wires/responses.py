@@ -15,14 +15,13 @@ def usage_in(wire: Wire, reading: Reading, if_missing: str) -> Usage:
 class Responses:
     """The application's response is the billed one, unless a patch lists each request's own in `received`."""
 
-    received: list[Reading] | None = None
-    replayed = False
-    """A gateway or an HTTP cache says that it answered from its own store."""
-
     def __init__(self, wire: Wire) -> None:
         self.wire = wire
         self.shown = Reading()
         """What the application was given."""
+        self.received: list[Reading] | None = None
+        self.replayed = False
+        """A gateway or an HTTP cache says that it answered from its own store."""
 
     def billed(self) -> list[Reading]:
         """Oldest first, and never empty."""

@@ -123,7 +123,7 @@ def _others_at(place: tuple[str, Field], samples: list[_Sample]) -> list[Block]:
 def _outlined(block: Block, place: tuple[str, Field], variants: list[Block]) -> OutlinedBlock:
     """`variants` is empty for a steady block."""
     size = None if block.kind in (blocks.MEDIA, blocks.HELD) else block.size - blocks.FRAMING_BYTES
-    lines = 1 + sum(piece.line_breaks for piece in unpack(block.pieces))
+    lines = 1 + sum(unpack(block.pieces).line_breaks)
     if not variants:
         return OutlinedBlock(*place, size, lines)
     sizes = [each.size - blocks.FRAMING_BYTES for each in variants]
