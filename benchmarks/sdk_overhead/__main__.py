@@ -11,6 +11,7 @@ import os
 import pstats
 import random
 import statistics
+import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -24,6 +25,7 @@ from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 import cachemeter
 from benchmarks.harness import print_table
@@ -51,6 +53,8 @@ def _options() -> argparse.Namespace:
     for name, choices in ("sdks", SDKS), ("workloads", WORKLOADS), ("modes", ("observe", "apply")):
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=list(choices), help="default: all")
     parser.add_argument("--styles", nargs="+", choices=("sync", "async"), default=["sync", "async"])
+    parser.add_argument("--dropped", action="store_true", help="the sampler keeps no call, ours or the peer's")
+    parser.add_argument("--record", action="store_true", help="cachemeter also writes records, to a temporary folder")
     parser.add_argument("--seconds", type=float, default=2, help="CPU time for each row; more narrows the median")
     parser.add_argument("--profile", action="store_true", help="also print where each row's added time goes")
     return parser.parse_args()
@@ -64,9 +68,9 @@ def _exchanges(sdk: Sdk, prepare: Prepare, workload: str) -> Iterator[Exchange]:
         yield prepare(ask), reply, ask.stream
 
 
-def _row(label: str, timings: Timings, unstreamed: float | None) -> list[str]:
+def _row(label: str, timings: Timings, unstreamed: float | None, *, has_peer: bool) -> list[str]:
     bare, (low, added, high) = statistics.median(timings.microseconds[BARE]), timings.added(_OURS)
-    peer = timings.added(_PEER)[1] if timings.spans[_PEER] else None  # a peer may not cover this kind of call
+    peer = timings.added(_PEER)[1] if has_peer else None
     return [
         label,
         f"{bare:,.0f}",
@@ -101,10 +105,13 @@ async def _rows(name: str, exporter: Counting, options: argparse.Namespace) -> l
             arms[_OURS] = ours = Arm(sdk.packages, partial(cachemeter.instrument, caching=mode))
             exchanges, label = _exchanges(sdk, senders[style], workload), f"{name} {style}, {workload}, {mode}"
             timings = await compare(line, exchanges, arms, exporter, options.seconds)
-            if timings.spans[BARE] or (sdk.is_metered and timings.spans[_OURS] < timings.calls):
+            counted = cachemeter.instrument().report().calls if options.dropped else timings.spans[_OURS]
+            if timings.spans[BARE] or (sdk.is_metered and counted < timings.calls):
                 raise SystemExit(f"{label}: the arms were not switched; spans: {dict(timings.spans)}")
             added[workload] = timings.added(_OURS)[1]
-            rows.append(_row(label, timings, added.get("small") if workload == "stream" else None))
+            # A peer may not cover this kind of call, which only its spans can show.
+            has_peer = bool(peers if options.dropped else timings.spans[_PEER])
+            rows.append(_row(label, timings, added.get("small") if workload == "stream" else None, has_peer=has_peer))
             if options.profile:
                 print(label)
                 await _profile(line, exchanges, ours)
@@ -116,7 +123,7 @@ async def _rows(name: str, exporter: Counting, options: argparse.Namespace) -> l
 
 
 async def _main(options: argparse.Namespace) -> None:
-    exporter, provider = Counting(), TracerProvider()
+    exporter, provider = Counting(), TracerProvider(ALWAYS_OFF if options.dropped else None)
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     trace.set_tracer_provider(provider)
     metrics.set_meter_provider(MeterProvider([InMemoryMetricReader()]))
@@ -127,4 +134,7 @@ async def _main(options: argparse.Namespace) -> None:
 if __name__ == "__main__":
     os.environ.update(_ENVIRONMENT)
     warnings.simplefilter("ignore")
-    asyncio.run(_main(_options()))
+    given = _options()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["CACHEMETER_RECORD"] = folder if given.record else ""
+        asyncio.run(_main(given))

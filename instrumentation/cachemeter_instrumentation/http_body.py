@@ -4,7 +4,6 @@ import sys
 import weakref
 from collections.abc import Callable
 from functools import partial
-from operator import attrgetter
 from types import FrameType
 from typing import Any
 
@@ -100,11 +99,11 @@ class _Body(Proxy):
     """The response's own byte stream, with its closing seen. Reading goes straight to the original."""
 
     # anthropic looks for this on every event, and a proxy is slow to find that an attribute is missing.
-    stream_observer = property(attrgetter("_self_observer"))
+    __slots__ = ("stream_observer",)
 
     def __init__(self, body: Any, tap: Tap) -> None:
         super().__init__(body)
-        self._self_observer = getattr(body, "stream_observer", None)
+        self.stream_observer = getattr(body, "stream_observer", None)
         self._self_tap = tap
 
     def __iter__(self) -> Any:
