@@ -82,9 +82,9 @@ def test_an_early_message_that_is_edited_in_place_is_found(telemetry, agent, ind
     assert telemetry.calls[-1]["miss.path"] == f"messages[{index}]"
 
 
-def test_a_declared_message_is_found_among_turns_that_were_seen_before(agent):
+def test_a_declared_message_is_found_among_turns_that_were_seen_before(telemetry, agent):
     recalled = prose("recalled", 900)
-    with cachemeter.turn(injections=[cachemeter.memory("recall", messages=[user(recalled)])]):
+    with cachemeter.turn(caching="apply", injections=[cachemeter.memory("recall", messages=[user(recalled)])]):
         for turns in 10, 11:
             agent.ask([user(recalled), *conversation(turns)[1:]])
             assert ("messages", 0) in agent.marked

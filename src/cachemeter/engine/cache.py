@@ -1,5 +1,6 @@
 """Our picture of the entries that markers wrote to providers' caches."""
 
+from bisect import bisect_left
 from collections import deque
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -26,7 +27,6 @@ Marked: TypeAlias = dict[int, Lifetime]
 class Entry:
     """Only `Cache` changes it."""
 
-    position: int
     expires: float
     long: bool
     ready: bool = False
@@ -100,6 +100,8 @@ def lifetime_of(capability: Capability, long: bool) -> float:
 class Cache:
     def __init__(self, most_entries: int) -> None:
         self._entries: BoundedDict[int, Entry] = BoundedDict(most_entries)
+        self._positions: list[int] = []
+        """Ascending: each at which an entry has ever ended. A long prompt's other prefixes need not be looked up."""
         self._awaiting_read: deque[tuple[Entry, UnreadWrite]] = deque(
             maxlen=most_entries // tuning.ENTRIES_PER_AWAITED_WRITE
         )
@@ -109,8 +111,10 @@ class Cache:
         deepest = bridgeable = None
         longest = capability.long_lifetime_seconds or capability.lifetime_seconds
         if capability.mode == "breakpoints":
-            for entry in filter(None, map(self._entries.get, reversed(prompt.prefix_keys[: prompt.known]))):
-                match = Match(entry.position, entry, entry.ready, entry.expires)
+            for position in reversed(self._positions[: bisect_left(self._positions, prompt.known)]):
+                if (entry := self._entries.get(prompt.prefix_keys[position])) is None:
+                    continue
+                match = Match(position, entry, entry.ready, entry.expires)
                 deepest = deepest or match
                 if entry.expires - lifetime_of(capability, entry.long) + longest > prompt.time:
                     bridgeable = bridgeable or match
@@ -129,10 +133,16 @@ class Cache:
                 entry = self._entries.get(key)
                 is_being_written = entry is not None and not entry.ready and entry.expires > prompt.time
                 if entry is None or not is_being_written:
-                    entry = self._entries[key] = Entry(position, prompt.time + lifetime_of(capability, long), long)
+                    entry = self._entries[key] = Entry(prompt.time + lifetime_of(capability, long), long)
+                    self._note_position(position)
                 self._entries.move_to_end(key)
                 writing[position] = entry
         return Visit(prompt, capability, lookup, marked, writing)
+
+    def _note_position(self, position: int) -> None:
+        at = bisect_left(self._positions, position)
+        if position not in self._positions[at : at + 1]:
+            self._positions.insert(at, position)
 
     def note_response(self, visit: Visit) -> None:
         for entry in visit.writing.values():

@@ -58,6 +58,8 @@ class Remembered:
     first_senders: tuple[tuple[int, int], ...]
     """For each of its latest growths: the position at which it starts, and the call that brought it."""
     bytes: int
+    message_pieces_bytes: int
+    """The part of `bytes` that a prompt which extends this one need not add up again."""
     responded: bool = False
     aftermath: Aftermath = Aftermath()  # noqa: RUF009
 
@@ -172,11 +174,13 @@ class History:
         )
 
     def remember(self, prompt: Comparison) -> Remembered:
-        shape, known, keys, size = prompt.shape, prompt.known, prompt.prefix_keys, _bytes_of(prompt)
+        shape, known, keys = prompt.shape, prompt.known, prompt.prefix_keys
+        pieces_size = _bytes_of_message_pieces(prompt)
+        size = pieces_size + _bytes_of_the_rest(prompt)
         strand = self._by_prefix.add(prompt.number, keys, known if prompt.extends_closest else 0)
         remembered = Remembered(
             prompt.number, prompt.time, prompt.site, prompt.origin, shape, known, bool(prompt.predecessor), keys,
-            strand, prompt.head_anchors, prompt.tail_anchors, _first_senders(prompt), size,
+            strand, prompt.head_anchors, prompt.tail_anchors, _first_senders(prompt), size, pieces_size,
         )  # fmt: skip
         self.calls += 1
         self._by_anchor.update(dict.fromkeys((*prompt.tail_anchors, *prompt.head_anchors), remembered))
@@ -295,9 +299,18 @@ def _first_senders(prompt: Comparison) -> tuple[tuple[int, int], ...]:
     return tuple(senders[-tuning.FIRST_SENDERS_KEPT :])
 
 
-def _bytes_of(prompt: Comparison) -> int:
+def _bytes_of_message_pieces(prompt: Comparison) -> int:
+    pieces, head, closest = prompt.shape.blocks.pieces, prompt.shape.layout.system_end, prompt.closest
+    if closest and prompt.extends_closest and prompt.known >= head:
+        return closest.message_pieces_bytes + sum(map(len, pieces[prompt.known :]))
+    return sum(map(len, pieces[head:]))
+
+
+def _bytes_of_the_rest(prompt: Comparison) -> int:
     """Prompts share a known head's pieces and anchors. Each anchor of a new head takes about as much as a block."""
     layout = prompt.shape.layout
-    own_pieces = prompt.shape.blocks.pieces[min(prompt.known, layout.system_end) :]
-    own_anchors = len(prompt.head_anchors) if prompt.known < layout.system_end else 0
-    return tuning.BYTES_PER_PROMPT + (layout.length + own_anchors) * tuning.BYTES_PER_BLOCK + sum(map(len, own_pieces))
+    size = tuning.BYTES_PER_PROMPT + layout.length * tuning.BYTES_PER_BLOCK
+    if prompt.known < layout.system_end:
+        size += len(prompt.head_anchors) * tuning.BYTES_PER_BLOCK
+        size += sum(map(len, prompt.shape.blocks.pieces[prompt.known : layout.system_end]))
+    return size

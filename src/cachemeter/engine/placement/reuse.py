@@ -10,6 +10,7 @@ from ...bounded import BoundedDict
 from ...model.capability import Capability
 from .. import tuning
 from ..history import Comparison
+from ..prefix_index import Keys
 from .rates import LateReturns, Prior, Rate
 
 
@@ -107,8 +108,7 @@ class Reuse:
         self._give_up_on_overdue(prompt.time)
         returned: list[tuple[int, Offer]] = []
         overlapped: list[tuple[int, Offer]] = []
-        offers = self._offers
-        for offer in sorted(map(offers.__getitem__, offers.keys() & prompt.prefix_keys), key=attrgetter("position")):
+        for offer in sorted(self._offers_for(prompt.prefix_keys), key=attrgetter("position")):
             is_too_soon = offer.is_waiting and not offer.is_answered and not would_wait
             (overlapped if is_too_soon else returned).append((offer.position, offer))
         goes_on = prompt.extends_closest and prompt.new_turns > 0
@@ -129,6 +129,14 @@ class Reuse:
             else:
                 self._keep(offer, prompt.time)  # It may yet come back late.
         return returned, overlapped
+
+    def _offers_for(self, keys: Keys) -> list[Offer]:
+        """It goes through whichever are fewer, since a process may serve one long conversation or many short ones."""
+        if len(self._offers) < len(keys):
+            return [
+                each for each in self._offers.values() if each.position < len(keys) and keys[each.position] == each.key
+            ]
+        return [self._offers[key] for key in self._offers.keys() & keys]
 
     def watch(self, offer: Offer, capability: Capability) -> None:
         """With no room, it goes unwatched. To drop an old one instead would count only the quick returns."""
