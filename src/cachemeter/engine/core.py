@@ -19,6 +19,7 @@ from .counts import counted_points
 from .diagnosis import Verdict, diagnose
 from .free_cache import FreeCache
 from .history import Aftermath, History, Remembered
+from .placement.learned import Learner
 from .placement.planner import Plan, Planner, Wishes
 from .placement.reuse import Reuse
 from .prediction import ProviderCache, predict
@@ -55,7 +56,8 @@ class Engine:
         self._suspects = Suspects()
         self._balances: BoundedDict[str, Balance] = BoundedDict(tuning.MOST_SITES)
         self.reuse = reuse or Reuse()
-        self._planner = Planner(self.reuse)
+        self._learner = Learner(self.reuse)
+        self._planner = Planner(self._learner, self.reuse)
         self._free_cache = FreeCache()
         self._fresh_plan: Plan | None = None  # made since the latest event, so its comparison still holds
 
@@ -136,7 +138,7 @@ class Engine:
             if never_taken or outcome.not_counted == reasons.REPLAYED:
                 self._cache.cancel(visit)
                 if flight.plan:
-                    self._planner.learner.withdraw(flight.plan.outlook)
+                    self._learner.withdraw(flight.plan.outlook)
                 self.history.withdraw(visit.prompt, remembered)
             else:
                 self._note_response(flight, visit)
@@ -159,7 +161,7 @@ class Engine:
     def _note_response(self, flight: Flight, visit: Visit) -> None:
         self._cache.note_response(visit)
         if flight.plan:
-            self._planner.learner.answered(flight.plan.outlook)
+            self._learner.answered(flight.plan.outlook)
 
     def _as_written(self, visit: Visit, shape: Shape) -> Visit:
         self._cache.cancel(visit)
@@ -179,7 +181,7 @@ class Engine:
         if measured.state == KNOWN:
             self._other_workers.weigh(visit, usage, ruler)
             if flight.plan and usage.read:
-                self._planner.learner.note_read(prompt, flight.plan.outlook, usage.read, ruler)
+                self._learner.note_read(prompt, flight.plan.outlook, usage.read, ruler)
         gate, suspects = flight.request.gate, self._suspects.of(prompt)
         we_place_markers = gate is not None and gate.mode == "apply" and bool(visit.capability.fields)
         call = Evidence(

@@ -46,8 +46,8 @@ class Plan(Struct, frozen=True):
 
 
 class Planner:
-    def __init__(self, reuse: Reuse) -> None:
-        self.learner, self._reuse = Learner(reuse), reuse
+    def __init__(self, learner: Learner, reuse: Reuse) -> None:
+        self._learner, self._reuse = learner, reuse
         self._floors: BoundedDict[tuple[str, str], gate.Floor] = BoundedDict(tuning.MOST_SITES)
         self._paused_until: BoundedDict[tuple[str, str], float] = BoundedDict(tuning.MOST_SITES)
 
@@ -66,7 +66,7 @@ class Planner:
             has_waited_in_vain = lookup.deepest is not None and not lookup.deepest.ready
             would_wait = wishes.holds_fan_out and not has_waited_in_vain
             given = Circumstances(capability, cached_through, wishes.limit, has_other_workers, would_wait)
-            outlook = self.learner.outlook(prompt, given)
+            outlook = self._learner.outlook(prompt, given)
             shape = prompt.shape if self._reuse.can_see_returns(prompt) else replace(prompt.shape, mode_is_fixed=True)
             choice = choose(outlook.prospects, shape, live, capability, wishes.prices)
             markers, explicit = choice.markers, choice.explicit
@@ -82,7 +82,7 @@ class Planner:
 
     def sent(self, plan: Plan, capability: Capability) -> None:
         planned_through = max((marker.position for marker in plan.markers), default=-1)
-        self.learner.sent(plan.prompt, plan.outlook, planned_through, capability)
+        self._learner.sent(plan.prompt, plan.outlook, planned_through, capability)
 
     def pause(self, target: Target, now: float) -> None:
         self._paused_until[target.url, target.model] = now + tuning.PAUSE_AFTER_REJECTION_SECONDS
