@@ -11,6 +11,7 @@ import pytest
 
 import cachemeter
 from cachemeter.cli import main, progress
+from tests.logs.test_files import RESAVED
 from tests.records.support import ask, chat, files, lines, skipped, worker
 
 REPORT = [sys.executable, "-m", "cachemeter", "report"]
@@ -48,9 +49,6 @@ def test_the_text_json_and_page_are_the_reports_own(folder, report, period):
         (["records", "--since", "1h", "--until", "-2h"], "the period is empty"),
         (["records", "later.jsonl"], "format version 99"),
         (["notes.txt"], "no cachemeter records"),
-        (["wide.jsonl"], "UTF-16"),
-        (["pretty.json"], "one line of JSON"),
-        (["joined.jsonl"], "one line of JSON"),
         (["cut.jsonl"], "1 line cut short"),
         (["--json", "copy.jsonl", "records"], "would overwrite"),
     ],
@@ -60,12 +58,16 @@ def test_a_mistake_gets_one_line(folder, report, tmp_path, arguments, complaint)
     shutil.copy(file, "copy.jsonl")
     (tmp_path / "later.jsonl").write_text('{"cachemeter": 99}\n')
     (tmp_path / "notes.txt").write_text("Nothing of note.\n")
-    (tmp_path / "wide.jsonl").write_text(file.read_text(), encoding="utf-16")
-    (tmp_path / "joined.jsonl").write_bytes(file.read_bytes().replace(b"\n", b"\r"))
     (tmp_path / "cut.jsonl").write_bytes(file.read_bytes()[:200])
-    (tmp_path / "pretty.json").write_text("\n".join(json.dumps(line, indent=2) for line in lines(file)))
     code, out, err = report(*arguments)
     assert (code, out, err.count("\n")) == (2, "", 1) and complaint in err
+
+
+@pytest.mark.parametrize("way", sorted(RESAVED.keys() - {"numbers-as-text", "nan-and-surrogate"}))
+def test_records_as_people_keep_them(folder, report, tmp_path, way):
+    (file,) = files(folder)
+    (tmp_path / "resaved").write_bytes(RESAVED[way](lines(file)))
+    assert report("resaved") == report("records")
 
 
 def test_an_empty_report_says_why(folder, report):

@@ -230,3 +230,18 @@ def test_our_own_spans_and_our_records_of_the_same_calls(tmp_path):
     assert (figures(of_spans), of_spans.sites[0].site) == (figures(expected), expected.sites[0].site)
     assert of_spans.spent_usd.value == pytest.approx(expected.spent_usd.value)
     assert read_report(tmp_path).rows == expected.rows
+
+
+@pytest.mark.parametrize("form", [*AS_SENT, logs.official_spans, logs.legacy_vercel_spans])
+@pytest.mark.parametrize("hide", [lambda _: "***", lambda text: text[:300]], ids=["masked", "cut"])
+@pytest.mark.parametrize(("gap", "mark"), [(10, {}), (600, MARK)])
+def test_prompts_that_look_alike_only_in_the_log_show_no_loss(report_of, form, hide, gap, mark):
+    def request(system):
+        messages = [{"role": "user", "content": [text_block("Why?")]}]
+        return {"model": CLAUDE, "max_tokens": 9, "system": [text_block(system, **mark)], "messages": messages}
+
+    systems = [logs.RULES[:300] + prose(number, 9000) for number in range(5)]
+    calls = sent(map(request, systems), gap=gap)
+    report = report_of(form(call._replace(request=request(hide(call.request["system"][0]["text"])))) for call in calls)
+    assert not causes(report) and "prompt-cut" in gaps(report)
+    assert not any(row.saved_usd.is_known and row.saved_usd.value for row in report.forecasts)

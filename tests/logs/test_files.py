@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import shutil
 import tracemalloc
 
 import pytest
@@ -166,3 +167,28 @@ def test_a_large_document_is_read_an_entry_at_a_time(tmp_path):
     finally:
         tracemalloc.stop()
     assert (report.total_calls, report.skipped) == (1, ()) and peak < (tmp_path / "log").stat().st_size / 3
+
+
+@pytest.mark.parametrize(("form", "kind"), [("zip", "zip"), ("tar", "tar"), ("gztar", "tar"), ("xztar", "xz")])
+def test_an_archive_is_refused_whole(tmp_path, calls, form, kind):
+    save(tmp_path / "logs" / "log", map(logs.plain_entry, calls))
+    report = read_report(shutil.make_archive(tmp_path / "archive", form, tmp_path / "logs"))
+    assert report.total_calls == 0 and f"a {kind} file: unpack it" in report.skipped[0].places[0]
+
+
+def test_links_to_folders_are_followed_once(tmp_path, calls):
+    save(tmp_path / "elsewhere" / "log", map(logs.plain_entry, calls))
+    (top := tmp_path / "top").mkdir()
+    (top / "link").symlink_to(tmp_path / "elsewhere")
+    (top / "loop").symlink_to(top)
+    assert (figures(report := read_report(top)), skipped(report)) == (totals(calls), {})
+
+
+def test_calls_far_apart_among_an_applications_other_entries(report_of, calls):
+    entries = [entry for call in calls for entry in (logs.plain_entry(call), *[{"level": "info"}] * 1500)]
+    assert figures(report_of(entries)) == totals(calls)
+
+
+@pytest.mark.parametrize("more", [{"end": "n/a"}, {"first_byte": ""}, {"status": "OK"}, {"tags": {"cachemeter": 1}}])
+def test_an_odd_optional_field_costs_no_call(report_of, calls, more):
+    assert figures(report_of(logs.plain_entry(call, **more) for call in calls)) == totals(calls)

@@ -126,8 +126,6 @@ REPEATED_RECORD = "repeated-record"
 MISSING_RECORD = "missing-record"
 NOT_RECORDS = "not-records"
 UNREADABLE_FILE = "unreadable-file"
-WRONG_ENCODING = "wrong-encoding"
-REFORMATTED = "reformatted"
 UNUSABLE_ENTRY = "unusable-entry"
 TOO_LARGE = "too-large"
 TOO_DEEP = "too-deep"
@@ -144,8 +142,6 @@ SKIPPED = {
     TOO_DEEP: ("JSON value", "nested beyond the limit of about 1,000 levels"),
     BOMB: ("file", "from where it unpacks to over 500 times its size (5,000 for Zstandard), or an entry a byte"),
     UNREADABLE_FILE: ("file", "not readable to the end"),
-    WRONG_ENCODING: ("file", "in UTF-16 or UTF-32, where records must be UTF-8"),
-    REFORMATTED: ("file", "of reformatted records, where each must be one line of JSON, as from `jq -c`"),
 }
 
 

@@ -1,16 +1,13 @@
 """Finding each worker's records among files and folders, and telling them from other tools' logs."""
 
 import io
-import json
 import os
-import re
 import zlib
 from codecs import BOM_UTF8
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,7 +29,6 @@ _NO_RECORDS = (KEY_FILE, EXPORTED_FILE, EXPORTED_FILE + NEW, PAGE_FILE, PAGE_FIL
 _BUFFER_BYTES = 64 * 1024  # some fifty records for each time that a file is opened
 _OPENING_BYTES = 1024 * 1024  # room for a large record that was cut at its start, before a whole one
 _OPENING = b'{"cachemeter"'
-_RECORD_FIELD = re.compile(r'"cachemeter"\s*:\s*\d+\s*[,}]')
 _read_heading = msgspec.json.Decoder(schema.Heading).decode
 
 
@@ -104,14 +100,14 @@ def reason_for(error: Exception) -> str:
 
 
 def holds_records(path: Path) -> bool:
-    """Going by how it opens. Any other file may be another tool's log."""
+    """Going by how it opens. Any other file, one of reformatted records too, is for the readers of logs."""
     opening = b""
     with suppress(*READ_ERRORS), open(path, "rb") as stored:
         file = unpacked(stored, path.name)
         while len(opening) < _OPENING_BYTES and (more := file.read1(_BUFFER_BYTES)):
             opening += more
-    first_line = opening.removeprefix(BOM_UTF8).partition(b"\n")[0]
-    return _has_a_record_field(opening) or (len(first_line) > 2 and _is_one_cut_record(first_line))
+    lines = opening.removeprefix(BOM_UTF8).split(b"\n", _MOST_LINES_BEFORE_A_RECORD)
+    return (len(lines[0]) > 2 and _is_one_cut_record(lines[0])) or any(map(_version_of, lines))
 
 
 def size_of(path: Path) -> int:
@@ -126,13 +122,28 @@ def list_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
         try:
             if path.is_dir():
                 os.scandir(path).close()  # raises for a folder that is another user's, which would look empty
-                yield from sorted(each for each in path.rglob("*") if each.is_file() and each.name not in _NO_RECORDS)
+                yield from sorted(_files_under(path))
             elif not path.is_file():
                 raise RecordError(f"{str(path)!r} is not a file or a folder")
             elif path.name not in _NO_RECORDS:
                 yield path
         except OSError as error:
             raise RecordError(f"cannot read {str(path)!r}: {error.strerror}") from None
+
+
+def _files_under(top: Path) -> list[Path]:
+    """Links are followed. A folder that cannot be read is listed as a file, so that the report names it."""
+    found: list[Path] = []
+    seen: set[str] = set()
+    for folder, inner, names in os.walk(
+        top, onerror=lambda error: found.append(Path(error.filename)), followlinks=True
+    ):
+        if (real := os.path.realpath(folder)) in seen:
+            inner.clear()
+        else:
+            seen.add(real)
+            found.extend(filter(Path.is_file, (Path(folder, name) for name in names if name not in _NO_RECORDS)))
+    return found
 
 
 def find_stretches(files: Iterable[Path], omissions: Omissions) -> dict[str, list[Stretch]]:
@@ -170,15 +181,20 @@ def _headings(path: Path, omissions: Omissions) -> Iterator[tuple[int, int, int,
             has_records = True
             yield line_number, start, end, heading
         elif line.strip() not in (b"", BOM_UTF8):
-            damaged.append(line_number)
+            damaged.append((line_number, cause_of_damage(line)))
             has_records = has_records or _is_one_cut_record(line)
         if not has_records and len(damaged) > _MOST_LINES_BEFORE_A_RECORD:
             break
     if damaged and not has_records:
-        omissions.note(_why_no_records(path), path)
+        omissions.note(reasons.NOT_RECORDS, path)
         return
-    for line_number in damaged:
-        omissions.note(reasons.DAMAGED_LINE, path, line_number)
+    for line_number, cause in damaged:
+        omissions.note(reasons.DAMAGED_LINE, path, line_number, cause=cause)
+
+
+def cause_of_damage(line: bytes) -> str:
+    """For a line that is whole, and so was edited."""
+    return "a field is not as cachemeter writes it" if _OPENING[1:] in line and line.rstrip().endswith(b"}}") else ""
 
 
 def _is_one_cut_record(line: bytes) -> bool:
@@ -186,15 +202,10 @@ def _is_one_cut_record(line: bytes) -> bool:
     return _OPENING.startswith(line[: len(_OPENING)]) and line.count(_OPENING) <= 1
 
 
-def _why_no_records(path: Path) -> str:
-    opening = b"".join(line[:_BUFFER_BYTES] for line in islice(read_lines(path), _MOST_LINES_BEFORE_A_RECORD))
-    if not _has_a_record_field(opening):
-        return reasons.NOT_RECORDS
-    return reasons.REFORMATTED if json.detect_encoding(opening).startswith("utf-8") else reasons.WRONG_ENCODING
-
-
-def _has_a_record_field(opening: bytes) -> bool:
-    return bool(_RECORD_FIELD.search(opening.decode(json.detect_encoding(opening), "replace")))
+def _version_of(line: bytes) -> int | None:
+    with suppress(ValueError, RecursionError):
+        return msgspec.json.decode(line, type=schema.Version).cachemeter if _OPENING[1:] in line else None
+    return None
 
 
 def heading_of(line: bytes, path: Path) -> schema.Heading | None:
@@ -205,10 +216,7 @@ def heading_of(line: bytes, path: Path) -> schema.Heading | None:
         heading = _read_heading(line)
         version = heading.cachemeter
     except (ValueError, RecursionError):
-        try:
-            version = msgspec.json.decode(line, type=schema.Version).cachemeter
-        except (ValueError, RecursionError):
-            return None
+        version = _version_of(line) or 0
     if version > schema.VERSION:
         raise RecordError(
             f"{str(path)!r} holds records of format version {version}, and this cachemeter reads up to version "

@@ -13,7 +13,7 @@ from ..model import reasons
 from ..model.lineage import Lineage
 from ..model.record import Record, UnmeteredRequest
 from . import codec, prompts, schema
-from .files import READ_ERRORS, Omissions, Stretch, heading_of, read_lines
+from .files import READ_ERRORS, Omissions, Stretch, cause_of_damage, heading_of, read_lines
 
 SENT, STARTED, ENDED = range(3)
 # A line is written as its call ends, so the events of later calls wait for it. Past this many, they go ahead.
@@ -68,7 +68,7 @@ class WorkerReader:
             except (ValueError, OverflowError, RecursionError, struct.error):
                 damaged_since_record += bool(text.strip())
                 if heading_of(text, path):  # the scan has noted any other
-                    self._omissions.note(reasons.DAMAGED_LINE, path, line_number)
+                    self._omissions.note(reasons.DAMAGED_LINE, path, line_number, cause=cause_of_damage(text))
             else:
                 if record is None:
                     self._omissions.note(reasons.REPEATED_RECORD, path)

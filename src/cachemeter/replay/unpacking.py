@@ -17,6 +17,8 @@ MOST_GROWTH = {GZIP_MAGIC: 500, ZSTD_MAGIC: 5_000}
 _FREE_BYTES = 16 * 1024 * 1024  # Whatever its growth, so much is read in well under a second.
 _ENTRIES_BETWEEN_CHECKS = 50_000  # under a second's work
 _BUFFER_BYTES = 64 * 1024
+# Each has its mark, and where that stands. Most of a tar file is its members' own text, so it would seem to be a log.
+_ARCHIVES = {"zip": (b"PK\x03\x04", 0), "tar": (b"ustar", 257), "bzip2": (b"BZh", 0), "xz": (b"\xfd7zXZ", 0)}
 
 
 class Bomb(OSError):
@@ -64,6 +66,12 @@ def unpacked(stored: "io.BufferedReader[Any]", name: str) -> "io.BufferedReader[
         if magic:
             file = io.BufferedReader(_Unpacked(file, stored, magic), _BUFFER_BYTES)
     return file
+
+
+def archive_opening(opening: bytes) -> str | None:
+    """The kind of a file that `unpacked` does not unpack."""
+    is_json = opening.lstrip().startswith((b"{", b"["))
+    return next((kind for kind, mark in _ARCHIVES.items() if opening.startswith(*mark) and not is_json), None)
 
 
 def counted(items: Iterable[T], stored: IO[bytes]) -> Iterator[T]:

@@ -10,6 +10,7 @@ from ..model.result import Result
 _FOR_MORE = "Records from cachemeter.instrument(), or a gateway's plain log, have the whole request."
 _GIVE_PRICES = "Give its price, or an alias, with --models FILE."
 _CAPTURE_CONTENT = "Set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY."
+_OPT_IN = "Set OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental."
 _ADD_THE_INPUT = "Give the batch's input file too, with a name like its result's."
 _BY_REASON = {
     reasons.PROMPT_NOT_SEEN: "Switch on the instrumentation's capture of prompts.",
@@ -35,6 +36,7 @@ _BY_SOURCE = {
         "com.anthropic.claude-platform": "Set the telemetry destination to full content in the Console.",
         "com.anthropic.": "Set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content.",
         "opentelemetry.instrumentation.genai.": _CAPTURE_CONTENT,
+        "opentelemetry.instrumentation.openai_v2": f"{_OPT_IN} {_CAPTURE_CONTENT}",
         "opentelemetry.instrumentation.": "Set TRACELOOP_TRACE_CONTENT=true.",
         "openinference.": "Unset OPENINFERENCE_HIDE_INPUTS.",
         "ai": "Leave recordInputs on.",

@@ -78,6 +78,7 @@ def capitalised(text: str) -> str:
 
 def duration(seconds: float) -> str:
     """In the largest unit that it is a whole number of, or at least three of."""
+    seconds = round(seconds) if seconds >= 1 else seconds
     for unit, size in _UNITS:
         if seconds >= size and (seconds % size == 0 or seconds >= 3 * size):
             return counted(round(seconds / size), unit)

@@ -69,6 +69,8 @@ def _steps_of_its_format(entry: Json, context: Context) -> Iterable[Step] | None
         return _otlp_steps({"resourceSpans": [entry], "resourceLogs": [entry]}, shaper)
     if "spans" in entry and "traceID" in entry:
         return _span_steps(jaeger.span_of, jaeger.spans_in(entry), shaper)
+    if own_records.is_entry(entry):
+        return [partial(own_records.read, entry)]
     if litellm.is_entry(entry):
         return [partial(litellm.read, entry, shaper)]
     if bedrock.is_entry(entry):

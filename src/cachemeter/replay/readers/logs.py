@@ -15,7 +15,7 @@ from ...model import reasons
 from ...model.record import Record
 from ..errors import RecordError
 from ..files import READ_ERRORS, Omissions, Stretch, reason_for
-from ..unpacking import counted, unpacked
+from ..unpacking import archive_opening, counted, unpacked
 from . import frames, own_records
 from .bodies import Shaper
 from .entries import MOST_CHARACTERS, Entries, Fault
@@ -64,11 +64,11 @@ class Logs:
         self._shelf.put(own_records.mention_of(stored))
 
     def stored_records(self) -> list[tuple[str, Stretch]]:
-        """Our own records that came as log events, in a file like a worker's that lasts until `close`."""
+        """Our own records from log events and reformatted files, as a worker's file that lasts until `close`."""
         found: list[tuple[str, Stretch]] = []
         if not self._has_records:
             return found
-        path = Path(self._temporary.enter_context(TemporaryDirectory(prefix="cachemeter-"))) / "log events"
+        path = Path(self._temporary.enter_context(TemporaryDirectory(prefix="cachemeter-"))) / "records"
         with open(path, "wb") as file:
             for place, (worker, number, text) in enumerate(self._shelf.lines(), 1):
                 start = file.tell()
@@ -104,7 +104,9 @@ class Logs:
                     (False, [entry]) if isinstance(entry, Fault) else self._take(entry, context, path)
                 )
                 faults += ((line, fault) for fault in its_faults)
-                is_a_log, in_a_row = is_a_log or is_known, 0 if is_known else in_a_row + 1
+                is_a_log = is_a_log or is_known
+                # An application's log can have any number of other entries between two calls.
+                in_a_row = 0 if is_a_log and not isinstance(entry, Fault) else in_a_row + 1
                 if is_a_log:
                     self._note(path, faults)
                 if in_a_row > _MOST_FAULTS_IN_A_ROW:
@@ -157,6 +159,8 @@ class Logs:
 
 
 def entries_in(file: Any) -> Iterator[tuple[int, Any]]:
+    if archive := archive_opening(file.peek()):
+        return iter([(0, Fault(reasons.NOT_RECORDS, f"it is a {archive} file: unpack it first"))])
     return frames.batches(file) if frames.is_framed(file.peek()) else iter(Entries(file))
 
 

@@ -1,5 +1,6 @@
 """Our own records among spans and logs, so that another mention of one of their calls is not counted again."""
 
+import json
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import msgspec
 
 from ...model import reasons
 from ...model.record import Record
+from ...wires.prompt import Json
 from .. import schema
 from .mention import Answer, Endpoint, LogError, LoggedPrompt, Mention, Origin
 
@@ -41,6 +43,15 @@ class StoredLine(NamedTuple):
     number: int
     text: bytes
     """With no line break."""
+
+
+def is_entry(entry: Json) -> bool:
+    return "cachemeter" in entry and "worker" in entry
+
+
+def read(entry: Json) -> StoredLine:
+    """From a file that is no longer as its worker wrote it, as after pretty-printing."""
+    return read_line(json.dumps(entry))
 
 
 def read_line(body: object) -> StoredLine:

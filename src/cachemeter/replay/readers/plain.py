@@ -42,7 +42,7 @@ def read(entry: Json, shaper: Shaper) -> Mention | None:
     if wire:
         wire, missing = wire.on_host(host), CUT if text(request) else LoggedPrompt()
         prompt = shaper.read(wire, body, SOURCE) if _has_a_prompt(body) else missing
-        failed = int(entry.get("status") or 0) >= FIRST_ERROR_STATUS or any(mapping(e).get("error") for e in events)
+        failed = _has_an_error_status(entry) or any(mapping(e).get("error") for e in events)
         answer = answer_in(wire, events, body, failed=failed)
     elif route is None and (reason := _why_not_counted(url, body)):
         prompt, answer = LoggedPrompt(), Answer(not_counted=reason)
@@ -82,7 +82,16 @@ def _why_not_counted(url: str, body: Json) -> str | None:
 
 
 def _later_time(entry: Json, field: str, start: float) -> float | None:
-    return None if entry.get(field) is None else max(seconds(entry[field], field), start)
+    """It is optional, so a placeholder such as `n/a` must not cost the call."""
+    try:
+        return None if entry.get(field) is None else max(seconds(entry[field], field), start)
+    except LogError:
+        return None
+
+
+def _has_an_error_status(entry: Json) -> bool:
+    code = str(entry.get("status"))[:3]  # It may be written as `429 Too Many Requests`.
+    return code.isdecimal() and int(code) >= FIRST_ERROR_STATUS
 
 
 def _events(given: Any) -> list[Any]:

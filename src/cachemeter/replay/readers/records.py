@@ -24,6 +24,7 @@ from ...wires.shaping import changed_tools
 from .choosing import best_of, has_a_host
 from .markers import with_markers_from_counts
 from .mention import Answer, Mention
+from .wholeness import is_too_short
 
 
 class Records:
@@ -64,7 +65,7 @@ class Records:
             prompt.shape and self._beside_the_latest(prompt.shape, site),
             prompt.missing,
             tags=origin.tags,
-            blind_spots=(*prompt.blind_spots, *call.blind_spots) if prompt.shape else (),
+            blind_spots=_blind_spots(call, prompt.shape) if prompt.shape else (),
         )
 
     def _beside_the_latest(self, shape: Shape, site: str) -> Shape:
@@ -92,6 +93,11 @@ class Records:
             now=now,
         )
         return Outcome(measured, answer.failed, answer.several_passes, context_cleared=answer.context_cleared)
+
+
+def _blind_spots(call: Mention, shape: Shape) -> tuple[str, ...]:
+    known = *call.prompt.blind_spots, *call.blind_spots
+    return (reasons.PROMPT_CUT, *known) if reasons.PROMPT_CUT not in known and is_too_short(shape, call) else known
 
 
 def _with_markers(request: Request, shape: Shape, usage: Usage | None) -> Request:
