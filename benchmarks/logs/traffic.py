@@ -8,6 +8,7 @@ from pathlib import Path
 import orjson
 
 from tests.logs import support as logs
+from tests.support import MARK
 
 TURNS, SECONDS_A_TURN, SECONDS_A_COPY = 12, 10, 2  # so 60 conversations run at once
 _OWN_WORD = b"@copy@"
@@ -32,12 +33,14 @@ FORMATS: dict[str, Callable[[logs.Call], dict | list[dict]]] = {
         form(call) | {"custom_id": call.response["id"]} for form in (logs.batch_input, logs.batch_result)
     ],
     "plain": logs.plain_entry,
+    "plain-unmarked": logs.plain_entry,
 }
 ONE_DOCUMENT = "jaeger"
+UNMARKED = "plain-unmarked"  # Forecasts take longest where cachemeter has markers to add.
 
 
-def _copies() -> Iterator[tuple[bytes, logs.Call]]:
-    requests = list(logs.conversation(TURNS))
+def _copies(*, is_marked: bool) -> Iterator[tuple[bytes, logs.Call]]:
+    requests = list(logs.conversation(TURNS, mark=MARK if is_marked else {}))
     for message in (message for request in requests for message in request["messages"]):
         message["content"][0]["text"] = _OWN_WORD.decode() + message["content"][0]["text"]
     calls = list(logs.sent(requests, gap=SECONDS_A_TURN))
@@ -51,7 +54,7 @@ def write(name: str, path: Path, megabytes: float) -> int:
     is_one_document, calls = name == ONE_DOCUMENT, 0
     with path.open("wb") as file:
         file.write(b'{"data": [\n' * is_one_document)
-        for word, call in _copies():
+        for word, call in _copies(is_marked=name != UNMARKED):
             if file.tell() >= megabytes * 1e6:
                 break
             made = FORMATS[name](call)

@@ -21,6 +21,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 import cachemeter
 from benchmarks.fleet.workers import Fleet, Spread
 from benchmarks.harness import print_table, verdict
+from benchmarks.logs.__main__ import cost_of
 from benchmarks.pairs.wires import WIRES
 from benchmarks.prompts import Call
 from benchmarks.records.copies import write_copies, write_one_call_files
@@ -29,7 +30,7 @@ from benchmarks.sdk_overhead.arms import Arm, Counting
 from cachemeter.simulator import Reply, SimulatedProvider
 
 WIRE = WIRES["anthropic"]
-MOST_BYTES, MOST_MEGABYTES, MOST_GROWTH = 2000, 1000, 12
+MOST_BYTES, MOST_MEGABYTES, MOST_GROWTH, MOST_ERROR = 2000, 1000, 12, 0.03
 LONG_TURNS, QUARTERS = 300, 4
 CONVERSATIONS, TURNS = 50, 25
 COPIES_SECONDS_APART = 15  # a copy lasts 250 seconds, so 16 run at once: 64 workers and 800 conversations
@@ -40,6 +41,8 @@ class Reading(NamedTuple):
     calls: float
     seconds: float
     megabytes: float
+    error: float
+    """Of the bill that `apply` is forecast to leave."""
 
 
 def _line_sizes(folder: Path) -> list[int]:
@@ -105,26 +108,47 @@ def _read_and_delete(folder: Path) -> Reading:
 def reports(scratch: Path, calls: int) -> dict[str, bool]:
     live, folder, readings = added_to_a_live_call(), scratch / "copies", {}
     copies = calls // (CONVERSATIONS * TURNS)
-    for name, workers, count in ("unshared", 1, copies // 10), ("tenth", 4, copies // 10), ("all", 4, copies):
-        write_copies(scratch / f"sample-{workers}", folder, count, COPIES_SECONDS_APART)
+    Fleet(WIRE, Spread(4), scratch / "unmarked", agent_loops(CONVERSATIONS, TURNS, frozenset())).play()
+    for name, sample, count in (
+        ("unshared", "sample-1", copies // 10),
+        ("tenth", "sample-4", copies // 10),
+        ("all", "sample-4", copies),
+        ("unmarked", "unmarked", copies * 3 // 10),
+    ):
+        write_copies(scratch / sample, folder, count, COPIES_SECONDS_APART)
         readings[name] = _read_and_delete(folder)
     write_one_call_files(scratch / "sample-4", folder, ONE_CALL_FILES)
     readings["files"] = _read_and_delete(folder)
 
-    labels = "each conversation on 1 worker", "each on 4 workers", "each on 4 workers", "one file for each call"
+    labels = "each conversation on 1 worker", "on 4", "on 4", "on 4, with no markers", "one file for each call"
     ratios = {name: each.seconds / each.calls / live for name, each in readings.items()}
     rows = [
         [label, f"{calls:,.0f}", f"{seconds:.1f}", f"{1e6 * seconds / calls:.0f}", f"{ratio:.2f}", f"{megabytes:.0f}"]
-        for label, (calls, seconds, megabytes), ratio in zip(labels, readings.values(), ratios.values(), strict=True)
+        for label, (calls, seconds, megabytes, _), ratio in zip(labels, readings.values(), ratios.values(), strict=True)
     ]
     print(f"cachemeter adds {1e6 * live:.0f} µs to a live call.\n")
     print_table(["records", "calls", "CPU s", "µs a call", "÷ live", "peak MB"], rows)
+    error = readings["unmarked"].error
     growth, peak = readings["all"].seconds / readings["tenth"].seconds, readings["all"].megabytes
     return {
         f"A report takes up to {max(ratios.values()):.2f} of what a live call adds": max(ratios.values()) <= 1,
         f"{calls:,} calls peak at {peak:.0f} MB, target under {MOST_MEGABYTES:,}": peak < MOST_MEGABYTES,
         f"Ten times the calls take {growth:.1f} times the CPU, target {MOST_GROWTH}": growth <= MOST_GROWTH,
+        f"The scaled forecast's bill is {error:+.1%} off, target {MOST_ERROR:.0%}": abs(error) <= MOST_ERROR,
     }
+
+
+def commands(scratch: Path) -> None:
+    """Whole processes, with their imports. Under 10,000 calls, a forecast plans every one."""
+    rows, page = [], scratch / "report.html"
+    write_one_call_files(scratch / "sample-4", few := scratch / "few", 10)
+    for name in "sample-4", "unmarked":
+        write_copies(scratch / name, scratch / f"{name}-copies", 8, COPIES_SECONDS_APART)
+    folders = {"10": few, "10,000": scratch / "sample-4-copies", "10,000 with no markers": scratch / "unmarked-copies"}
+    for label, folder in folders.items():
+        each = ("report", folder), ("report", "--html", page, folder), ("compare", folder, folder)
+        rows.append([label, *(f"{cost_of(sys.executable, '-m', 'cachemeter', *words).seconds:.2f}" for words in each)])
+    print_table(["calls", "`report`, CPU s", "with `--html`", "`compare`, of two such folders"], rows)
 
 
 def main() -> int:
@@ -133,7 +157,9 @@ def main() -> int:
     calls = parser.parse_args().calls
     os.environ["ANTHROPIC_OPEN_TELEMETRY"] = "false"  # the SDK's own spans would make the bare arm not bare
     with TemporaryDirectory() as scratch:
-        return verdict(sizes(Path(scratch)) | reports(Path(scratch), calls))
+        checks = sizes(Path(scratch)) | reports(Path(scratch), calls)
+        commands(Path(scratch))
+        return verdict(checks)
 
 
 if __name__ == "__main__":

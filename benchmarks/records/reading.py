@@ -1,4 +1,4 @@
-"""A report on one folder, in a process of its own. Prints its calls, its CPU seconds and its peak megabytes."""
+"""A report on one folder, in a process of its own. Prints its calls, CPU seconds, peak megabytes and error."""
 
 import resource
 import sys
@@ -13,7 +13,10 @@ def main(folder: str) -> None:
     seconds = time.process_time() - start
     if report.skipped or not all(row.lost_usd.is_known for row in report.rows):
         raise SystemExit("some calls were skipped or not diagnosed, so the time says nothing")
-    print(report.total_calls, seconds, _peak_megabytes())
+    # On this traffic, `apply` saves just what was lost, so a scaled forecast can be checked against that.
+    saved = sum(row.saved_usd.value for row in report.forecasts if row.change == "apply")
+    error = (report.lost_usd.value - saved) / (report.spent_usd.value - report.lost_usd.value)
+    print(report.total_calls, seconds, _peak_megabytes(), error)
 
 
 def _peak_megabytes() -> float:

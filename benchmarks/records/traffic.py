@@ -10,12 +10,10 @@ from benchmarks.prompts import Prompt
 from benchmarks.writer import Writer
 
 
-def agent_loops(conversations: int, turns: int) -> Iterator[Job]:
+def agent_loops(conversations: int, turns: int, marks: frozenset[str] = frozenset({HEAD, TAIL})) -> Iterator[Job]:
     """They run side by side, a turn of each about every ten seconds."""
     writer = Writer("agent loops", "code")
     head = Prompt(writer.tools(12), (Writer("system", "prose").text(3000, 3000),))
     loops = [writer.agent_loop(head, turns) for _ in range(conversations)]
     for number, prompt in enumerate(chain.from_iterable(zip(*loops, strict=True))):
-        yield Job(
-            "agent", Step(prompt, time=START_OF_2027 + 10 * number / conversations, marks=frozenset({HEAD, TAIL}))
-        )
+        yield Job("agent", Step(prompt, time=START_OF_2027 + 10 * number / conversations, marks=marks))

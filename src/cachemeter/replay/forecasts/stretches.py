@@ -6,19 +6,18 @@ from .scenario import Sent
 
 CALLS_PLANNED_IN_FULL = 10_000  # a few seconds of planning
 STRETCH_CALLS, ONE_STRETCH_IN = 2_500, 10  # of one site's. By judgement: the planner learns a site in under 100 calls.
-_MOST_DRIFT = (
-    0.05  # in the share of the bill that repeats and is not read. By judgement: steady traffic stays within it.
-)
+_LONGEST_STRETCH = 10  # times that, with the calls that only warm the cache. By judgement.
+_MOST_DRIFT = 0.05  # in the share of the bill that repeats and is not read. Steady traffic stays within it.
 
 
 class Stretches:
-    """One site's."""
+    """One site's. A stretch lasts until enough of its calls count, or a busy site's would show only first turns."""
 
     def __init__(self) -> None:
         self.is_planning = True
         self.lacks_its_past = False
         """The latest call builds on one from the gap before this stretch, so it only warms the cache."""
-        self._calls = 0
+        self._planned = self._counted = self._left_in_the_gap = 0
         self._first_time = self._latest_time = 0.0
         self._follows_a_gap = False
         self._lacking: set[int] = set()
@@ -26,27 +25,28 @@ class Stretches:
 
     def end_the_gap(self) -> None:
         """The traffic has changed, as after a deploy, so the latest stretch says little of it."""
-        if not self.is_planning:
-            self._calls += -self._calls % (STRETCH_CALLS * ONE_STRETCH_IN)
+        self._left_in_the_gap = 0
 
     def note_call(self, call: Replayed, calls_of_all_sites: int) -> None:
-        visit = call.visit
+        prompt = call.visit.prompt
         if call.cost is not None:
             self._unread.add(_at_stake(call, long_lifetime=True)[0], call.cost)
-        if abs(self._unread.of(1) - self._unread_when_planned) > _MOST_DRIFT:
-            self.end_the_gap()
-        (number, place), now = divmod(self._calls, STRETCH_CALLS), visit.prompt.time
-        if place == 0:
-            was_planning = self.is_planning and number > 0
-            self.is_planning = calls_of_all_sites < CALLS_PLANNED_IN_FULL or number % ONE_STRETCH_IN == 0
-            if self.is_planning and not was_planning:
-                self._first_time, self._follows_a_gap, self._lacking = now, number > 0, set()
-        self._calls += 1
-        self.lacks_its_past = self.is_planning and self._follows_a_gap and self._builds_on_the_gap(visit)
+        if self._counted >= STRETCH_CALLS or self._planned >= _LONGEST_STRETCH * STRETCH_CALLS:
+            is_large = calls_of_all_sites >= CALLS_PLANNED_IN_FULL
+            self._left_in_the_gap, self._planned, self._counted = is_large * (ONE_STRETCH_IN - 1) * self._planned, 0, 0
+            self._unread_when_planned = self._unread.of(1)
+        if self._left_in_the_gap and abs(self._unread.of(1) - self._unread_when_planned) <= _MOST_DRIFT:
+            self._left_in_the_gap -= 1
+            self.is_planning = self.lacks_its_past = False
+            return
+        if not (self.is_planning and self._first_time):
+            self._first_time, self._follows_a_gap, self._lacking = prompt.time, not self.is_planning, set()
+        self.is_planning, self._left_in_the_gap, self._latest_time = True, 0, prompt.time
+        self.lacks_its_past = self._follows_a_gap and self._builds_on_the_gap(call.visit)
         if self.lacks_its_past:
-            self._lacking.add(visit.prompt.number)
-        if self.is_planning:
-            self._latest_time, self._unread_when_planned = now, self._unread.of(1)
+            self._lacking.add(prompt.number)
+        self._planned += 1
+        self._counted += not self.lacks_its_past
 
     @property
     def seconds(self) -> float:
