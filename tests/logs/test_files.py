@@ -192,3 +192,17 @@ def test_calls_far_apart_among_an_applications_other_entries(report_of, calls):
 @pytest.mark.parametrize("more", [{"end": "n/a"}, {"first_byte": ""}, {"status": "OK"}, {"tags": {"cachemeter": 1}}])
 def test_an_odd_optional_field_costs_no_call(report_of, calls, more):
     assert figures(report_of(logs.plain_entry(call, **more) for call in calls)) == totals(calls)
+
+
+def test_what_a_long_log_lets_go_of_changes_no_total_and_no_loss(tmp_path, monkeypatch):
+    requests = [request for seed in range(8) for request in logs.conversation(seed=f"{seed} ")]
+    calls = list(logs.sent(requests, gap=1500))
+    log = save(tmp_path / "log", [form(call) for call in calls for form in (logs.plain_entry, logs.official_spans)])
+    whole = read_report(log)
+    monkeypatch.setattr("cachemeter.replay.readers.logs._REMEMBERED", 16)
+    monkeypatch.setattr("cachemeter.replay.results._CALLS_BETWEEN_SWEEPS", 1)
+    monkeypatch.setattr("cachemeter.replay.forecasts.forecaster._CALLS_BETWEEN_SWEEPS", 1)
+    monkeypatch.setattr("cachemeter.engine.tuning.HISTORY_BYTES", 30_000)
+    report = read_report(log)
+    assert figures(report) == totals(calls) and logs.causes(report) == {"expired"}
+    assert (report.lost_usd, report.forecasts) == (whole.lost_usd, whole.forecasts)
