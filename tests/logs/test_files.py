@@ -195,7 +195,8 @@ def test_an_odd_optional_field_costs_no_call(report_of, calls, more):
 
 
 def test_what_a_long_log_lets_go_of_changes_no_total_and_no_loss(tmp_path, monkeypatch):
-    requests = [request for seed in range(8) for request in logs.conversation(seed=f"{seed} ")]
+    system = {"system": next(logs.conversation())["system"]}
+    requests = [request | system for seed in range(8) for request in logs.conversation(seed=f"{seed} ")]
     calls = list(logs.sent(requests, gap=1500))
     log = save(tmp_path / "log", [form(call) for call in calls for form in (logs.plain_entry, logs.official_spans)])
     whole = read_report(log)
