@@ -1,6 +1,7 @@
 """OTLP over HTTP, and who may use it."""
 
 import base64
+import errno
 import gzip
 import json
 import shutil
@@ -10,6 +11,7 @@ import pytest
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from cachemeter.replay.keys import append_privately
 from cachemeter.serve import protocol
 from cachemeter.serve.follower import Follower
 from tests.logs import support as logs
@@ -118,6 +120,25 @@ def test_what_cannot_be_written_is_not_acknowledged(server):
     server.folder.mkdir()
     server.send(second)
     assert server.wait()["diagnosed_calls"] == 1
+
+
+def test_a_full_disk_leaves_no_litter_and_the_log_says_why_senders_are_refused(server, monkeypatch, caplog):
+    def write_a_little(path, data, *, create):
+        append_privately(path, data[:20], create=create)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    first, second = map(logs.sdk_spans, logs.chat(2, clock=True))
+    server.send(first)
+    files = set(server.folder.iterdir())
+    with monkeypatch.context() as patch:
+        patch.setattr("cachemeter.serve.writer.append_privately", write_a_little)
+        assert {server.post("traces", second).status for _ in range(5)} == {503}
+    assert set(server.folder.iterdir()) == files
+    server.send(second)
+    report = server.wait()
+    assert (report["total_calls"], report["diagnosed_calls"], report) == (2, 1, server.from_its_folder())
+    assert server.request("POST", "/", b"").status == 405
+    assert "No space left" in caplog.text and "refused with 405: OTLP goes to /v1/traces" in caplog.text
 
 
 def test_another_web_origin_can_neither_read_nor_write(tmp_path, clock):

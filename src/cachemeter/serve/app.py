@@ -36,6 +36,8 @@ _RETRY_SECONDS = 2  # The stock exporters stop trying after 10.
 _STOPPING_SECONDS = 3  # Docker sends SIGKILL 10 seconds after SIGTERM.
 _NO_FRAMES_OR_FORMS = "frame-ancestors 'none'; form-action 'none'; base-uri 'none'"
 _NOTE = "Live. Reload to see newer calls, which show within 15 seconds."
+_FIRST_NOTE = "Live. Set OTEL_EXPORTER_OTLP_ENDPOINT to this address in your services, and reload once they make calls."
+_PATHS = "OTLP goes to /v1/traces, /v1/logs and /v1/metrics, and the report is at / and /report.json"
 _LATE_NOTE = "Live, but calls are coming faster than the server can analyse them. It is {:.0f} seconds behind."
 _STARTING = "the server has just started, and has read {:.0%} of its folder. It is taking new calls meanwhile"
 
@@ -103,7 +105,7 @@ class Routes:
         except Refusal as refusal:
             response = _refuse(request, refusal)
         except web.HTTPException as error:
-            response = _refuse(request, Refusal(HTTPStatus(error.status), error.reason))
+            response = _refuse(request, Refusal(HTTPStatus(error.status), _PATHS))
             response.headers.update({name: value for name, value in error.headers.items() if name == "Allow"})
         except Exception as error:  # aiohttp would log its message, which can quote a prompt.
             report_fault("answering a request", error)
@@ -124,7 +126,9 @@ class Routes:
             return web.Response(text=earlier, content_type="text/html")
         behind = self._journal.seconds_behind()
         note = _LATE_NOTE.format(behind) if behind > _NOTABLE_SECONDS_BEHIND else _NOTE
-        return await self._show("text/html", lambda report: page.render(report, note))
+        return await self._show(
+            "text/html", lambda report: page.render(report, note if report.total_calls else _FIRST_NOTE)
+        )
 
     async def _json(self, _: web.Request) -> web.Response:
         return await self._show(protocol.JSON, Report.to_json)
@@ -183,6 +187,7 @@ class Routes:
 
 def _refuse(request: web.Request, refusal: Refusal) -> web.Response:
     if request.method == "POST":
+        say_once(f"a sender was refused with {refusal.status.value}: {refusal}")  # Many exporters say nothing.
         kind = protocol.PROTOBUF if request.content_type == protocol.PROTOBUF else protocol.JSON
         response = web.Response(status=refusal.status, body=protocol.failure(refusal, kind), content_type=kind)
     else:

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path
 from typing import NamedTuple
@@ -73,6 +73,7 @@ class JournalWriter:
         self._batcher = Batcher(self._key)
         self._file: Path | None = None
         self._size = self._unread_bytes = 0
+        self._has_a_batch = False
         self._unread: deque[Entry] = deque()
         self._lock = threading.RLock()
         self._time, self._monotonic = time.time(), time.monotonic()
@@ -124,10 +125,13 @@ class JournalWriter:
         try:
             self._append(self._file or self._start_file(), contents, digest)
         except BaseException as error:
+            if self._file and not self._has_a_batch:  # A full disk would otherwise get a file for each request.
+                with suppress(OSError):
+                    self._file.unlink()
             self._leave_file()  # Half a line may end it, and later prompts would rest on those in that line.
             if not isinstance(error, OSError):
                 raise
-            say_once(f"cannot write to {str(self.folder)!r} ({error.strerror or error}), so requests are refused")
+            say_once(f"cannot write to {str(self.folder)!r}: {error.strerror or error}")
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the record folder cannot be written") from None
 
     def _append(self, file: Path, contents: Contents, digest: str) -> None:
@@ -140,11 +144,12 @@ class JournalWriter:
             self._unread.append(Entry(batch.received, file, self._size, len(line)))
             self._size += len(line)
             self._unread_bytes += len(line)
+            self._has_a_batch = True
 
     def _start_file(self) -> Path:
         self._part += 1
         heading = msgspec.json.encode(stored.Heading(stored.VERSION, self._name, self._part)) + b"\n"
-        file = self.folder / folders.file_name(self._name, self._part)
-        append_privately(file, heading, create=True)
-        self._file, self._size = file, len(heading)
-        return file
+        self._file = self.folder / folders.file_name(self._name, self._part)
+        self._size, self._has_a_batch = len(heading), False
+        append_privately(self._file, heading, create=True)
+        return self._file

@@ -115,7 +115,6 @@ class Intake:
     def take(self, batch: stored.Batch) -> Iterator[Event]:
         yield from self.advance(batch.received)
         is_repeat = batch.digest in self._digests
-        self._digests[batch.digest] = None
         arrival = _Arrival([], [], {})
         steps = [partial(self._take_record, line, arrival) for line in batch.records]
         steps += [partial(self._take_span, span, f" {batch.part}", is_repeat) for span in batch.spans]
@@ -125,6 +124,8 @@ class Intake:
                 step()
             except DAMAGE:
                 unusable += 1
+        if batch.spans or unusable:  # Records are known again by their numbers.
+            self._digests[batch.digest] = None
         if unusable and not is_repeat:
             self._omissions.note(reasons.UNUSABLE_ENTRY, _PLACE, count=unusable)
         self._after(JOINING_SECONDS, partial(self._join, arrival))
