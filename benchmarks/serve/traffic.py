@@ -1,8 +1,13 @@
-"""A fleet's requests for each second: copies of the records benchmark's agent loops, on the present clock."""
+"""A fleet's requests for each second: copies of the records benchmark's agent loops, on the present clock.
+
+One service has a clock in its system prompt and one has no markers, since misses cost more to analyse than hits.
+"""
 
 import os
+import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -14,7 +19,8 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 import cachemeter
-from benchmarks.fleet.workers import Fleet, Spread
+from benchmarks.fleet.workers import Fleet, Job, Spread
+from benchmarks.pairs.script import Step
 from benchmarks.pairs.wires import WIRES
 from benchmarks.records.traffic import agent_loops
 from cachemeter.model.record import record_id
@@ -23,12 +29,13 @@ from cachemeter.replay.files import Omissions
 from cachemeter.replay.keys import Key
 from cachemeter.replay.merge import events_in
 from cachemeter.replay.reader import ENDED
+from cachemeter.replay.results import replay
 from cachemeter.replay.sender import RecordSender
 from tests.agent import Agent
 from tests.records.support import ask
 from tests.support import Telemetry
 
-CONVERSATIONS, TURNS = 50, 25
+SERVICES, CONVERSATIONS, TURNS = 8, 50, 25
 CALLS_A_SECOND = 25  # of one copy, which is one worker. Each of its conversations takes a turn every two seconds.
 _COUNTS = {
     **dict.fromkeys((names.TOKENS_INPUT, "gen_ai.usage.input_tokens"), "input"),
@@ -39,28 +46,53 @@ _COUNTS = {
 }
 
 
+def _healthy(step: Step) -> Step:
+    return step
+
+
+def _with_a_clock(step: Step) -> Step:
+    clock = time.strftime("It is %Y-%m-%dT%H:%M:%S", time.gmtime(step.time)) + f".{round(step.time * 10) % 10}Z."
+    return replace(step, prompt=replace(step.prompt, system=(f"{clock}\n{step.prompt.system[0]}",)))
+
+
+def _unmarked(step: Step) -> Step:
+    return replace(step, marks=frozenset())
+
+
+def _sample(folder: Path, change: Callable[[Step], Step]) -> list[tuple[Any, float]]:
+    """Each call's line as a worker sends it, and the dollars that it lost."""
+    jobs = (Job(site, change(step)) for site, step in agent_loops(CONVERSATIONS, TURNS))
+    Fleet(WIRES["anthropic"], Spread(1), folder, jobs).play()
+    lines: list[Any] = []
+    sender = RecordSender(Key(b""), lambda line: lines.append(orjson.loads(line)))
+    events = list(events_in([folder], Omissions(), set(), None))
+    for event in events:
+        if event.kind == ENDED:
+            sender.write(event.record, len(lines) + 1, None)
+    lost = [(result.miss and result.miss.lost_usd) or 0 for result in replay(events)]
+    return list(zip(lines, lost, strict=True))
+
+
 class Traffic:
     def __init__(self, scratch: Path, rate: int, *, with_spans: bool) -> None:
-        Fleet(WIRES["anthropic"], Spread(1), scratch, agent_loops(CONVERSATIONS, TURNS)).play()
-        self._lines: list[Any] = []
-        sender = RecordSender(Key(b""), lambda line: self._lines.append(orjson.loads(line)))
-        for event in events_in([scratch], Omissions(), set(), None):
-            if event.kind == ENDED:
-                sender.write(event.record, len(self._lines) + 1, None)
+        healthy, *faulty = (_sample(scratch / each.__name__, each) for each in (_healthy, _with_a_clock, _unmarked))
+        self._of_services = [*faulty, *[healthy] * (SERVICES - len(faulty))]
         self._spans = _spans_of_a_call() if with_spans else []
         self._workers: defaultdict[tuple[int, int], str] = defaultdict(lambda: os.urandom(6).hex())
         self.lanes = rate // CALLS_A_SECOND
         self.calls = self.input_tokens = 0
+        self.lost_usd = 0.0
+        """As a report on each worker's calls alone has it, with all of them in its memory."""
 
     def requests(self, second: int, lane: int, now: float) -> Iterator[tuple[str, bytes]]:
         """What one worker exports of the second before `now`. When its copy ends, a new worker takes its place."""
-        copy, start = divmod(second * CALLS_A_SECOND, len(self._lines))
+        copy, start = divmod(second * CALLS_A_SECOND, CONVERSATIONS * TURNS)
         worker, logs, traces = self._workers[lane, copy], ExportLogsServiceRequest(), ExportTraceServiceRequest()
         events = logs.resource_logs.add().scope_logs.add(scope={"name": names.SCOPE}).log_records
-        service, resource = f"service-{lane % 8}", traces.resource_spans.add()
+        service, resource = f"service-{lane % SERVICES}", traces.resource_spans.add()
         resource.resource.attributes.add(key="service.name").value.string_value = service
         scopes = [resource.scope_spans.add(scope=sample.scope) for sample in self._spans]
-        for place, line in enumerate(self._lines[start : start + CALLS_A_SECOND]):
+        for place, (line, lost_usd) in enumerate(self._of_services[lane % SERVICES][start : start + CALLS_A_SECOND]):
             call, sent = line["call"], now - 1 + place / CALLS_A_SECOND
             line["worker"], line["service"], call["account"] = worker, service, worker
             for moment in filter(None, (call["sent"], call.get("started"), line["ended"])):
@@ -68,6 +100,7 @@ class Traffic:
             events.add(event_name=names.RECORD).body.string_value = orjson.dumps(line).decode()
             self._add_spans(scopes, line)
             self.calls += 1
+            self.lost_usd += lost_usd
             self.input_tokens += call["usage"]["input"]
         yield "logs", logs.SerializeToString()
         if scopes:
