@@ -245,3 +245,8 @@ def test_prompts_that_look_alike_only_in_the_log_show_no_loss(report_of, form, h
     report = report_of(form(call._replace(request=request(hide(call.request["system"][0]["text"])))) for call in calls)
     assert not causes(report) and "prompt-cut" in gaps(report)
     assert not any(row.saved_usd.is_known and row.saved_usd.value for row in report.forecasts)
+
+
+def test_spans_that_overlap_only_by_rounding_are_no_concurrent_write(report_of):
+    calls = chat(clock=True, gap=1)
+    assert causes(report_of(batch(genai_span(call, seconds=1.0005)) for call in calls)) == {"system-changed"}

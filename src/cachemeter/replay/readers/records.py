@@ -26,6 +26,9 @@ from .markers import with_markers_from_counts
 from .mention import Answer, Mention
 from .wholeness import is_too_short
 
+# JavaScript rounds a span's start down to this and not its length, so a call can seem to end after the next has begun.
+_START_ROUNDING_SECONDS = 0.001
+
 
 class Records:
     """It takes the same options as `instrument()`."""
@@ -47,8 +50,9 @@ class Records:
         outcome = self._outcome(request, call.answer, call.start)
         if shape := request.shape:
             request = _with_markers(request, shape, call.answer.usage)
-        started = _moment(call.first_byte, 1) if call.first_byte and call.start <= call.first_byte < call.end else None
-        return Record(request, outcome, _moment(call.start, 0), started, _moment(call.end, 2))
+        end = max(call.start, call.end - _START_ROUNDING_SECONDS) if call.trace else call.end
+        started = _moment(call.first_byte, 1) if call.first_byte and call.start <= call.first_byte < end else None
+        return Record(request, outcome, _moment(call.start, 0), started, _moment(end, 2))
 
     def _request(self, call: Mention) -> Request:
         endpoint, origin, prompt = call.endpoint, call.origin, call.prompt
