@@ -15,6 +15,10 @@ _DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 _BASE64_ID_LENGTHS = (12, 24)  # Protobuf's general JSON mapping writes ids so, where OTLP asks for hex.
 
 
+class Attributes(dict[str, Any]):
+    """Those of a binary request, which are read at once and not by way of JSON's pairs."""
+
+
 def spans_in(batch: Json) -> Iterator[tuple[Json, str, Origin]]:
     """Each span as it was encoded, with its scope and origin, so that one that is damaged costs no other."""
     for resource in batch.get("resourceSpans") or batch.get("batches") or ():  # The latter is Tempo's name.
@@ -82,7 +86,8 @@ def _id(given: str) -> str:
 
 
 def attributes_of(holder: Json, field: str = "attributes") -> Json:
-    return {pair["key"]: _value(pair.get("value")) for pair in holder.get(field) or ()}
+    pairs = holder.get(field) or ()
+    return pairs if isinstance(pairs, Attributes) else {pair["key"]: _value(pair.get("value")) for pair in pairs}
 
 
 def _value(value: Json | None) -> Any:

@@ -8,13 +8,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from ...otel import names
 from ...wires.prompt import Json
+from .otlp import Attributes
 
-_SCALARS = {
-    "string_value": "stringValue",
-    "int_value": "intValue",
-    "double_value": "doubleValue",
-    "bool_value": "boolValue",
-}
+_SCALARS = frozenset({"string_value", "int_value", "double_value", "bool_value"})
 
 
 def traces(body: bytes) -> Json:
@@ -74,20 +70,21 @@ def _event(event: Any) -> Json:
         "observedTimeUnixNano": event.observed_time_unix_nano,
         "attributes": _pairs(event.attributes),
         "droppedAttributesCount": event.dropped_attributes_count,
-        "body": _value(event.body),
+        "body": {"stringValue": event.body.string_value},
     }
 
 
-def _pairs(pairs: Any) -> list[Json]:
-    return [{"key": pair.key, "value": _value(pair.value)} for pair in pairs]
+def _pairs(pairs: Any) -> Attributes:
+    """Most values are texts, and asking for a value's kind takes as long as reading it."""
+    return Attributes({pair.key: (value := pair.value).string_value or _value(value) for pair in pairs})
 
 
-def _value(value: Any) -> Json:
+def _value(value: Any) -> Any:
     kind = value.WhichOneof("value")
     if kind in _SCALARS:
-        return {_SCALARS[kind]: getattr(value, kind)}
+        return getattr(value, kind)
     if kind == "array_value":
-        return {"arrayValue": {"values": list(map(_value, value.array_value.values))}}
+        return list(map(_value, value.array_value.values))
     if kind == "kvlist_value":
-        return {"kvlistValue": {"values": _pairs(value.kvlist_value.values)}}
-    return {"bytesValue": b64encode(value.bytes_value).decode()} if kind == "bytes_value" else {}
+        return dict(_pairs(value.kvlist_value.values))
+    return b64encode(value.bytes_value).decode() if kind == "bytes_value" else None
