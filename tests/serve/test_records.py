@@ -145,6 +145,23 @@ def test_a_wrong_clock_holds_up_no_call_and_hurries_none(tmp_path, workers, cloc
     assert "order-unknown" not in undiagnosed(report)
 
 
+def test_a_clock_that_is_a_day_fast_makes_no_other_workers_entries_expire(server, workers, clock, monkeypatch):
+    monkeypatch.setattr("cachemeter.replay.forecasts.forecaster._CALLS_BETWEEN_SWEEPS", 2)
+    for turn in range(1, 7):
+        server.send(workers.chat([turn]).events)
+        server.wait()
+        clock.now += 86_400
+        wrong = workers.chat([1], seed=f"other {turn}", site="other", gap=0)
+        clock.now -= 86_400
+        server.send(wrong.events)
+        report = server.wait()
+
+    def saved(report):
+        return {row["change"]: row["saved_usd"].get("value") for row in report["forecasts"] if row["site"] == "agent"}
+
+    assert saved(report) == pytest.approx(saved(workers.report()))
+
+
 def test_a_stream_that_stays_open_holds_up_no_other_call(server, workers):
     with workers.one() as sent:
         request = {"model": CLAUDE, "max_tokens": 9, "system": SYSTEM, "messages": conversation(1, "long")}

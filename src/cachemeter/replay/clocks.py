@@ -16,7 +16,8 @@ from ..model.result import Miss, Result
 
 MOST_CLOCK_ERROR_SECONDS = 60  # far more than machines on NTP differ by
 _CALLS_KEPT = 100_000  # those of that long, in a very busy fleet
-_SECONDS_KEPT = 3600  # By judgement: no call lasts so long.
+_OLD_SECONDS = 3600  # By judgement: no call lasts so long.
+_OLD_CALLS_KEPT = 10_000  # One fast clock makes every other call look old.
 
 
 @dataclass(slots=True)
@@ -47,9 +48,12 @@ class ClockCheck:
         # A worker's clock can step back, and then its ticks still show that its calls are in order.
         is_late = sent < time and (worker != request.worker.name or record.sent.tick < tick)
         self._calls[number] = _Call(request.worker.name, sent, readable.time, read, is_late)
-        while len(self._calls) > _CALLS_KEPT or self._calls[self._oldest].sent < sent - _SECONDS_KEPT:
+        while len(self._calls) > (_OLD_CALLS_KEPT if self._oldest_is_old(sent) else _CALLS_KEPT):
             del self._calls[self._oldest]
             self._oldest += 1
+
+    def _oldest_is_old(self, now: float) -> bool:
+        return self._calls[self._oldest].sent < now - _OLD_SECONDS
 
     def checked(self, result: Result) -> Result:
         miss, call = result.miss, self._call(result.number)

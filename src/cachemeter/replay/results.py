@@ -34,6 +34,7 @@ class _Replay:
         self._flights: dict[int, Flight] = {}
         self._longest_pause: float = tuning.LONGEST_KEEP_ALIVE_SECONDS
         """After a longer one, no fix would have kept an entry, so an earlier prompt can show no loss."""
+        self._earliest = math.inf  # since the last sweep, so that one fast clock makes nothing old
 
     def take(self, event: Event) -> Result | UnmeteredRequest | None:
         time, tick, kind, record = event
@@ -59,8 +60,10 @@ class _Replay:
 
     def _sweep(self, number: int, record: Record) -> None:
         self._longest_pause = max(self._longest_pause, lifetime_of(record.request.target.capability, long=True))
+        self._earliest = min(self._earliest, record.sent.time)
         if number % _CALLS_BETWEEN_SWEEPS == 0:
-            self._engine.forget_before(record.sent.time - self._longest_pause)
+            self._engine.forget_before(self._earliest - self._longest_pause)
+            self._earliest = math.inf
 
     def _end(self, record: Record) -> Result:
         if self._forecaster:

@@ -61,6 +61,7 @@ class Forecaster:
         self._sites: dict[str, _Site] = {}
         self._in_flight: dict[int, _InFlight] = {}
         self._calls_replayed = self._calls_to_plan = 0
+        self._earliest = math.inf  # since the last sweep, so that one fast clock makes nothing expire
         self._has_failed = False
 
     def sent(self, record: Record, flight: Flight) -> None:
@@ -121,8 +122,10 @@ class Forecaster:
             call = self._recorded.replay(record, visit)
             self._in_flight[id(record)] = _InFlight(call, self._send_in_scenarios(call, site, obstacles))
             self._calls_replayed += 1
+            self._earliest = min(self._earliest, record.sent.time)
             if self._calls_replayed % _CALLS_BETWEEN_SWEEPS == 0:
-                self._forget_expired(record.sent.time - _LATEST_CALL_SECONDS)
+                self._forget_expired(self._earliest - _LATEST_CALL_SECONDS)
+                self._earliest = math.inf
         elif visit and visit.capability.implicit_breakpoint and unreplayed == reasons.PROMPT_ON_SERVER:
             self._tutor.sent(record)
             for scenario in self._planned.values():
