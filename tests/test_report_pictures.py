@@ -81,6 +81,19 @@ def test_a_bad_deploy_and_its_rollback_are_marked(clock, tmp_path):
     assert marks == ["release bad", "release"]
 
 
+def test_a_setting_that_a_release_turned_on_says_since_when_its_misses_stopped(clock, tmp_path):
+    app = App(clock)
+    for caching in "observe", "apply":
+        cachemeter.uninstrument()
+        Telemetry().instrument(record=tmp_path, caching=caching)
+        for _ in range(20):
+            clock.now += 10
+            app.claude(system=lines("rules", 2000), messages=[user(str(clock.now))])
+        report = cachemeter.read_report(tmp_path)
+        assert report.actions[0].kind == "apply"
+        assert [("not seen since" in text) for text in texts(report)] == [caching == "apply"] * 2
+
+
 def test_a_bad_release_stands_out_among_many(clock, tmp_path):
     app = App(clock)
     deploy(app, tmp_path, "good", 20)

@@ -126,9 +126,8 @@ def about_place(report: Contents, action: Action, saving: Saving) -> str:
     share = f"{monthly(saving)} a month" if monthly(saving) else saved(saving)
     facts = [share if len(action.sites) > 1 else "", pings(saving.pings)]
     if action.kind not in CHANGES:
-        miss = report.misses[saving.misses[0]]
-        facts += words.culprit(miss), *deploys.history(report, miss)
-    return " · ".join(filter(None, facts))
+        facts.append(words.culprit(report.misses[saving.misses[0]]))
+    return " · ".join(filter(None, [*facts, *deploys.history(report, saving.misses)]))
 
 
 def share_of_spend(report: Contents, action: Action) -> str:
@@ -150,7 +149,7 @@ def pace(report: Contents) -> str:
     """What the actions' monthly figures rest on, or why there are none."""
     claims = [action.saved_usd_per_month for action in report.actions if action.saved_usd.is_known]
     if known := [claim for claim in claims if claim.is_known]:
-        is_uneven = any(deploys.history(report, miss) for miss in report.misses if miss.is_ranked)
+        is_uneven = any(deploys.history(report, [at]) for at, miss in enumerate(report.misses) if miss.is_ranked)
         caveat = " A fault that was there for part of it costs more while it lasts." if is_uneven else ""
         return f"Savings are estimates. Those per month are an average, {words.basis(known[0])}.{caveat}"
     if not claims:

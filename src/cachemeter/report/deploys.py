@@ -1,10 +1,9 @@
 """What changed over time: the releases under which the hit rate fell, and when a fault began or stopped."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from . import words
 from .contents import Contents
-from .faults import MissSummary
 from .figures import rank
 from .periods import Release
 from .words import percent, short
@@ -53,8 +52,14 @@ def worst_release(report: Contents) -> str:
     )
 
 
-def history(report: Contents, miss: MissSummary) -> list[str]:
-    """Whether a frequent fault began with a release, or stopped, while its site was running."""
+def history(report: Contents, mended: Sequence[int]) -> list[str]:
+    """Whether a frequent fault began with a release, or stopped, while its site was running.
+
+    `mended` are indexes in the report's misses. A fix for several is still needed while the latest of them goes on.
+    """
+    if not mended:
+        return []
+    miss = max((report.misses[index] for index in mended), key=lambda each: each.last_seen)
     rates = next((each.hit_rates for each in report.pictures if each.site == miss.site), ())
     if not rates or miss.calls < _FEWEST_CALLS:
         return []

@@ -62,7 +62,7 @@ def _saving(action: Action) -> str:
 
 def _place(report: Contents, action: Action, saving: Saving, indent: str) -> Iterator[str]:
     if action.kind in CHANGES:
-        facts = advice.saved(saving), advice.pings(saving.pings)
+        facts = advice.saved(saving), advice.pings(saving.pings), *deploys.history(report, saving.misses)
         yield from wrap(f"{saving.site}: {', '.join(filter(None, facts))}", f"{indent}- ")
         return
     miss = report.misses[saving.misses[0]]
@@ -70,7 +70,7 @@ def _place(report: Contents, action: Action, saving: Saving, indent: str) -> Ite
     lost = f"{words.lost(miss)} lost" if miss.lost_usd.is_known else "dollars unknown"
     yield from wrap(f"{miss.site}: {counted(miss.calls)}, {tokens}, {lost}", f"{indent}- ")
     yield from wrap(words.cause_at(miss), f"{indent}  ")
-    yield from wrap(", ".join(deploys.history(report, miss)), f"{indent}  ")
+    yield from wrap(", ".join(deploys.history(report, saving.misses)), f"{indent}  ")
     yield from wrap(words.called(miss), f"{indent}  ")
 
 

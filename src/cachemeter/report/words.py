@@ -205,7 +205,9 @@ def totals(report: Summary) -> Iterator[tuple[str, str]]:
     else:
         yield "hit rate", _fact(report.hit_rate, hit_rate(report))
         if report.hit_rate.is_known and report.unmeasured_calls:
-            yield "at least", _fact(report.hit_rate_lower_bound, short(report.hit_rate_lower_bound, percent))
+            bound = report.hit_rate_lower_bound
+            worst = _fact(bound, f"at least {short(bound, percent)}")
+            yield "all calls", f"their hit rate is {worst}"
     yield "tokens", f"{tokens(report)}; {short(report.output_tokens)} output"
     yield from _dollar_totals(report)
 
