@@ -158,16 +158,16 @@ tests:
       - {series: 'cachemeter_calls_total{job="eu/shop",site="agent",cost="known"}', values: 0+10x120}
       - {series: 'cachemeter_spent_usd_total{job="eu/shop",site="agent"}', values: 0+150x120}
       - {series: 'cachemeter_baseline_usd_total{job="eu/shop",site="agent"}', values: 0+100x120}
-      - {series: 'cachemeter_fleet_calls_total{service="shop",site="agent",cost="known"}', values: 0+10x80}
-      - {series: 'cachemeter_fleet_spent_usd_total{service="shop",site="agent"}', values: 0+125x80}
-      - {series: 'cachemeter_fleet_baseline_usd_total{service="shop",site="agent"}', values: 0+100x80}
+      - {series: 'cachemeter_fleet_calls_total{service="eu/shop",site="agent",cost="known"}', values: 0+10x80}
+      - {series: 'cachemeter_fleet_spent_usd_total{service="eu/shop",site="agent"}', values: 0+125x80}
+      - {series: 'cachemeter_fleet_baseline_usd_total{service="eu/shop",site="agent"}', values: 0+100x80}
     alert_rule_test:
       - eval_time: 80m
         alertname: CachemeterCostsMoreThanItSaves
         exp_alerts:
-          - exp_labels: {severity: warning, job: shop, site: agent}
+          - exp_labels: {severity: warning, job: eu/shop, site: agent}
             exp_annotations:
-              summary: Input at agent in shop costs 125% of what it would with no cache.
+              summary: Input at agent in eu/shop costs 125% of what it would with no cache.
               description: Cache writes are not being read. The Misses dashboard has the cause.
               counted_by: cachemeter serve
       - eval_time: 90m

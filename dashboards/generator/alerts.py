@@ -5,7 +5,7 @@ from dataclasses import replace
 from cachemeter.otel.metrics import DROPPED_RECORDS, DROPPED_SPANS
 
 from .figures import SERVE, WORKERS, Figures
-from .sources import Window, uses_fleet
+from .sources import NAME_IN_JOB, Window, uses_fleet
 
 MINIMUM_CALLS = 20
 FALLEN_TO = 0.7
@@ -14,8 +14,9 @@ ROUNDING = 1.01
 
 # One choice for every window, over an hour: a shorter one would waver with bursts of traffic.
 _USES_FLEET = {"record": "cachemeter:uses_fleet", "expr": uses_fleet(Window("1h"))}
+_SERVICE = f'(reReplaceAll "{NAME_IN_JOB}" "$1$2" $labels.job)'
 _COUNTED_BY = (
-    f'{{{{ if printf "{_USES_FLEET["record"]}{{service=%q}} == 1" (reReplaceAll ".*/" "" $labels.job) | query }}}}'
+    f'{{{{ if printf "{_USES_FLEET["record"]}{{service=%q}} == 1" {_SERVICE} | query }}}}'
     f"{SERVE}{{{{ else }}}}{WORKERS}{{{{ end }}}}"
 )
 

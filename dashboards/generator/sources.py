@@ -18,7 +18,7 @@ _FLEET_LAG = "1m"
 """`serve` holds a call for some seconds, and then waits for its next export."""
 
 # An SDK puts the program after `unknown_service`, and `serve` has all of those as one service.
-_NAME_IN_JOB = f"(?:.*/)?({UNNAMED_SERVICE}).*|(.*)"
+NAME_IN_JOB = f"(?:.*/)?({UNNAMED_SERVICE}).*|(.*)"
 
 
 def gauge_name(metric: str) -> str:
@@ -79,7 +79,7 @@ def as_job(of_fleet: str) -> str:
 def _side_by_side(of_fleet: str, of_workers: str) -> str:
     """The label `fleet` tells them apart, and `service` is the same in both."""
     both = f"{labelled(as_job(of_fleet), 'fleet', '1')} or {labelled(of_workers, 'fleet', '0')}"
-    return f'label_replace({both}, "service", "$1$2", "job", "{_NAME_IN_JOB}")'
+    return f'label_replace({both}, "service", "$1$2", "job", "{NAME_IN_JOB}")'
 
 
 def uses_fleet(window: Window, matchers: tuple[str, ...] = ()) -> str:
