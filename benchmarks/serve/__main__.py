@@ -69,7 +69,7 @@ def _after_a_restart(folder: Path) -> tuple[Any, float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rate", type=int, default=1000, help="calls a second")
-    parser.add_argument("--seconds", type=int, default=480, help="the history of prompts takes 300 to fill")
+    parser.add_argument("--seconds", type=int, default=300, help="the history of prompts takes 200 to fill")
     parser.add_argument("--spans", action="store_true", help="send each call's spans too, as with one endpoint")
     parser.add_argument("--restart", action="store_true", help="then kill and restart it; the folder must hold all")
     options = parser.parse_args()
