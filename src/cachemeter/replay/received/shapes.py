@@ -14,6 +14,8 @@ from ...model.shape import Shape
 from .. import prompts, schema
 
 _MOST_BYTES = 128 * 1024 * 1024  # The engine's history holds nearly all of the same objects, so this adds little.
+# Prompts that wait, and their parents, get more room. These are 15 seconds' at the most that one server can analyse.
+_LATEST, _MOST_BYTES_OF_LATEST = 30_000, 3 * _MOST_BYTES
 # What CPython 3.11 takes for a place in the tables, for a prompt apart from its blocks, and for each of those.
 _BYTES_PER_PLACE, _BYTES_PER_PROMPT, _BYTES_PER_BLOCK, _BYTES_PER_NEW_BLOCK = 350, 900, 23, 24
 _MOST_STREAMS = 10_000
@@ -25,6 +27,7 @@ class _Kept:
     """As it was stored, or restored, or the number of the prompt that stands in for it."""
     bytes: int
     """Apart from its place."""
+    arrival: int
     was_given: bool = False
 
 
@@ -32,7 +35,7 @@ class Shapes:
     def __init__(self) -> None:
         self._kept: OrderedDict[tuple[str, int], _Kept] = OrderedDict()
         self._numbers: BoundedDict[str, deque[int]] = BoundedDict(_MOST_STREAMS)
-        self._bytes = 0
+        self._bytes = self._arrivals = 0
 
     def add(self, stream: str, number: int, stored: schema.Prompt) -> None:
         new = [part for part in stored.blocks if isinstance(part, bytes)]
@@ -40,14 +43,17 @@ class Shapes:
         if (stream, number) in self._kept or length > MOST_BLOCKS or (stored.parent or 0) >= number:
             return
         size = _bytes_of_columns(length) + len(new) * _BYTES_PER_NEW_BLOCK + sum(map(len, new))
-        self._kept[stream, number] = _Kept(stored, size)
+        self._arrivals += 1
+        self._kept[stream, number] = _Kept(stored, size, self._arrivals)
         self._bytes += _BYTES_PER_PLACE + size
         if stream not in self._numbers:
             self._numbers[stream] = deque()
         self._numbers.move_to_end(stream)
         self._numbers[stream].append(number)
         while self._bytes > _MOST_BYTES:
-            oldest, its_number = next(iter(self._kept))
+            (oldest, its_number), kept = next(iter(self._kept.items()))
+            if kept.arrival > self._arrivals - _LATEST and self._bytes <= _MOST_BYTES_OF_LATEST:
+                break
             self._forget(oldest, its_number)
             if self._numbers.get(oldest):
                 self._numbers[oldest].popleft()
