@@ -141,7 +141,7 @@ _CLOCKS = workers("clocks_a_little_apart_give_no_loss")
 _DIAGNOSIS = [
     ("TAIL_ANCHORS", 1, diagnosis("a_trim_is_found_although_the_last_request_ended_in_passing_notes")),
     ("MOST_RELATIVES", 0, _CHANGE),
-    ("HEAD_ANCHOR_CHARACTERS", 10, diagnosis("tenants_that_share_only_a_stock_first_line_are_not_taken_for_edits")),
+    ("HEAD_ANCHOR_CHARACTERS", 10, diagnosis("an_edited_prompt_is_found_by_its_opening_past_a_stock_first_line")),
     ("HEAD_ANCHOR_CHARACTERS", 9600, diagnosis("an_edit_of_a_prompts_longest_line_is_found_among_other_tenants")),
     ("FIRST_SENDERS_KEPT", 1, _CLOCKS),
     ("RECENT_PROMPTS", 3, repeats("a_passage_in_half_of_the_prompts_is_new")),

@@ -184,6 +184,15 @@ def test_links_to_folders_are_followed_once(tmp_path, calls):
     assert (figures(report := read_report(top)), skipped(report)) == (totals(calls), {})
 
 
+def test_a_call_that_a_busy_log_repeats_an_hour_later_counts_once(report_of, calls):
+    def entry(number, seconds):
+        call = calls[0]
+        request, response = call.request | {"system": "Hi"}, call.response | {"id": f"msg_{number:020}"}
+        return logs.plain_entry(call._replace(time=call.time + seconds, request=request, response=response))
+
+    assert report_of([*(entry(number, number / 2) for number in range(5200)), entry(0, 3600)]).total_calls == 5200
+
+
 def test_calls_far_apart_among_an_applications_other_entries(report_of, calls):
     entries = [entry for call in calls for entry in (logs.plain_entry(call), *[{"level": "info"}] * 1500)]
     assert figures(report_of(entries)) == totals(calls)

@@ -42,6 +42,12 @@ def test_an_edit_of_a_prompts_longest_line_is_found_among_other_tenants(telemetr
     assert last_cause(telemetry) == "system-changed"
 
 
+def test_an_edited_prompt_is_found_by_its_opening_past_a_stock_first_line(telemetry, agent):
+    for number, tenant in enumerate("abcdefghija"):
+        ask(agent, conversation(1, number), f"You are a helpful assistant.\n{lines(tenant, 120)}{prose(number, 120)}")
+    assert last_cause(telemetry) == "system-changed"
+
+
 def test_tenants_that_share_only_a_stock_first_line_are_not_taken_for_edits(telemetry, agent):
     telemetry.instrument(caching="apply")
     rows = [agent.ask(system=f"You are a helpful assistant.\n{lines(number % 9, 90)}") for number in range(18)]

@@ -5,7 +5,7 @@ nearby one may do as well. Each figure for a bill is from the simulated provider
 and 2. `make check-thresholds` makes each value badly wrong in turn, and fails if no test notices.
 """
 
-# ---- Memory. Together these keep a process's growth near 64 MB (`make bench-scale`).
+# ---- Memory. Together these keep a process's growth near 75 MB (`make bench-scale`).
 
 HISTORY_BYTES = 32 * 1024 * 1024
 """What remembered prompts may take in a live process: room for 10,000 conversations of four turns."""

@@ -9,7 +9,6 @@ Each mention waits for a window, and is then joined with all the others that hav
 A span around several calls only repeats them, and is dropped. So is a mention of a call that was given out already.
 """
 
-import math
 from collections import OrderedDict, deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -45,18 +44,14 @@ class _Node:
 
 
 class Joiner:
-    def __init__(self, remembered: int, seconds: float = math.inf) -> None:
-        """It keeps the latest `remembered` spans and entries. None waits for more than half as many to follow it.
-
-        A mention that is not among the latest quarter is kept only for so many `seconds` after its window.
-        """
-        self._remembered, self._seconds, self._added = remembered, seconds, 0
+    def __init__(self, remembered: int) -> None:
+        """It keeps the latest `remembered` spans and entries. None waits for more than half as many to follow it."""
+        self._remembered, self._added = remembered, 0
         self._known: OrderedDict[str, _Node | Link] = OrderedDict()
         self._children: dict[str, dict[str, None]] = {}
         self._index: dict[Hashable, list[_Node]] = {}
         self._sources: dict[str, None] = {}
         self._waiting: deque[tuple[float, int, _Node]] = deque()
-        self._settled: deque[tuple[float, int, _Node]] = deque(maxlen=remembered if seconds < math.inf else 0)
 
     def add(self, item: Mention | Link, due: float) -> None:
         """`due` is when its window ends, on the clock that `ready` is told."""
@@ -87,20 +82,11 @@ class Joiner:
         """The mentions of each call whose window has ended, in the order that they were added. Each has its site."""
         waiting = self._waiting
         while waiting and (waiting[0][0] <= now or self._added - waiting[0][1] > self._remembered // 2):
-            self._settled.append(first := waiting.popleft())
-            node = first[2]
+            node = waiting.popleft()[2]
             if node.sources is None and (call := self._settle(node)):
                 yield call
         while len(self._known) > self._remembered:
             self._forget(self._known.popitem(last=False)[1])
-        self._forget_settled(now - self._seconds)
-
-    def _forget_settled(self, before: float) -> None:
-        settled = self._settled
-        while settled and settled[0][0] < before and self._added - settled[0][1] > self._remembered // 4:
-            node = settled.popleft()[2]
-            if self._known.get(node.mention.key) is node:
-                self._forget(self._known.pop(node.mention.key))
 
     def _settle(self, node: _Node) -> list[Mention]:
         if self._only_repeats_others(node):

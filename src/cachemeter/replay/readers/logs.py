@@ -27,7 +27,7 @@ from .shelf import Shelf
 
 _WINDOW_SECONDS = 60  # after a call's end: far more than the clocks of two logs differ by
 _REMEMBERED = 20_000  # The mentions of one call come close together, since they are in order of time.
-_SECONDS_REMEMBERED = 300  # after the window, for a machine whose clock is far off. By judgement.
+
 _MOST_FAULTS_IN_A_ROW = 1_000  # A file with more is of another kind from there on, and is not read on.
 # Bedrock keeps large bodies in files of their own, and tests that it can write to the bucket.
 _BESIDE_BEDROCKS_LOGS = re.compile(r"(data/[0-9a-f-]{36}_(in|out)put\.json(\.gz)?|bedrock-logs-permission-check)$")
@@ -88,7 +88,7 @@ class Logs:
                 yield records.of(call)
 
     def _calls(self) -> Iterator[list[Mention]]:
-        joiner = Joiner(_REMEMBERED, _SECONDS_REMEMBERED)
+        joiner = Joiner(_REMEMBERED)
         for item in self._shelf.in_order():
             yield from joiner.ready(item.start)
             joiner.add(item, (item.end if isinstance(item, Mention) else item.start) + _WINDOW_SECONDS)
