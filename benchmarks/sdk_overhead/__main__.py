@@ -105,7 +105,7 @@ async def _rows(name: str, exporter: Counting, options: argparse.Namespace) -> l
             arms[_OURS] = ours = Arm(sdk.packages, partial(cachemeter.instrument, caching=mode))
             exchanges, label = _exchanges(sdk, senders[style], workload), f"{name} {style}, {workload}, {mode}"
             timings = await compare(line, exchanges, arms, exporter, options.seconds)
-            counted = cachemeter.instrument().report().calls if options.dropped else timings.spans[_OURS]
+            counted = cachemeter.instrument().report().total_calls if options.dropped else timings.spans[_OURS]
             if timings.spans[BARE] or (sdk.is_metered and counted < timings.calls):
                 raise SystemExit(f"{label}: the arms were not switched; spans: {dict(timings.spans)}")
             added[workload] = timings.added(_OURS)[1]
