@@ -210,8 +210,7 @@ def test_what_a_long_log_lets_go_of_changes_no_total_and_no_loss(tmp_path, monke
     log = save(tmp_path / "log", [form(call) for call in calls for form in (logs.plain_entry, logs.official_spans)])
     whole = read_report(log)
     monkeypatch.setattr("cachemeter.replay.readers.logs._REMEMBERED", 16)
-    monkeypatch.setattr("cachemeter.replay.results._CALLS_BETWEEN_SWEEPS", 1)
-    monkeypatch.setattr("cachemeter.replay.forecasts.forecaster._CALLS_BETWEEN_SWEEPS", 1)
+    monkeypatch.setattr("cachemeter.replay.sweeps._CALLS_BETWEEN_SWEEPS", 1)
     monkeypatch.setattr("cachemeter.engine.tuning.HISTORY_BYTES", 30_000)
     report = read_report(log)
     assert figures(report) == totals(calls) and logs.causes(report) == {"expired"}

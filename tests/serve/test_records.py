@@ -146,7 +146,7 @@ def test_a_wrong_clock_holds_up_no_call_and_hurries_none(tmp_path, workers, cloc
 
 
 def test_a_clock_that_is_a_day_fast_makes_no_other_workers_entries_expire(server, workers, clock, monkeypatch):
-    monkeypatch.setattr("cachemeter.replay.forecasts.forecaster._CALLS_BETWEEN_SWEEPS", 2)
+    monkeypatch.setattr("cachemeter.replay.sweeps._CALLS_BETWEEN_SWEEPS", 2)
     for turn in range(1, 7):
         server.send(workers.chat([turn]).events)
         server.wait()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from ..model.pieces import STAMP_NAMES, Pieces, count_same_at_start, unpack
+from . import tuning
 
 
 class Edit(Struct, frozen=True):
@@ -42,3 +43,7 @@ def compare_pieces(old_packed: bytes, new_packed: bytes) -> Edit:
     kept = sum([size for piece, size in zip(_identities(new), new.characters, strict=True) if piece in in_old])
     old_size = sum(old.characters)
     return Edit(offset, line, stamp, min(kept, old_size), old_size, sum(new.characters))
+
+
+def is_almost_the_same(old_packed: bytes, new_packed: bytes) -> bool:
+    return old_packed == new_packed or compare_pieces(old_packed, new_packed).share_kept >= tuning.ALMOST_WHOLE_SHARE

@@ -17,7 +17,7 @@ from ..model.capability import Capability
 from ..model.record import Request
 from ..model.shape import Shape
 from . import anchors, continuation, tuning
-from .edits import compare_pieces
+from .edits import is_almost_the_same
 from .prefix_index import Keys, PrefixIndex, prefix_keys
 
 Origin: TypeAlias = tuple[str, int, str]
@@ -277,7 +277,7 @@ def _is_almost_the_same_system_prompt(new: Shape, old: Shape) -> bool:
     old_pieces, new_pieces = (
         b"".join(each.blocks.pieces[each.layout.tools_end : each.layout.system_end]) for each in (old, new)
     )
-    return old_pieces == new_pieces or compare_pieces(old_pieces, new_pieces).share_kept >= tuning.ALMOST_WHOLE_SHARE
+    return is_almost_the_same(old_pieces, new_pieces)
 
 
 def _predecessor(

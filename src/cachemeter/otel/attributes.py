@@ -7,7 +7,7 @@ from ..model import reasons
 from ..model.labels import clean
 from ..model.markers import Placement
 from ..model.measurement import KNOWN, UNKNOWN, Measurement
-from ..model.result import Culprit, Fault, Miss, Result
+from ..model.result import Fault, Miss, Result
 from ..model.shape import Shape
 from ..model.tags import CONVERSATION, Tags
 from ..model.usage import Usage
@@ -98,16 +98,12 @@ def _share(part: Fault | Miss) -> Attributes:
 
 
 def _fault(fault: Fault) -> Attributes:
-    found = {
+    culprit = culprits.named(fault.culprit)
+    return {
         names.MISS_CAUSE: fault.cause,
         names.MISS_PATH: fault.culprit.path,
         names.MISS_FIX: fault.fix,
         names.MISS_REMARK: fault.remark,
-    }
-    if fault.culprit == Culprit(fault.culprit.path, fault.culprit.position):  # It names a place, and nothing in it.
-        return found
-    culprit = culprits.named(fault.culprit)
-    return found | {
         names.MISS_ROLE: culprit.role,
         names.MISS_BLOCK_KIND: culprit.block_kind,
         names.MISS_NAME: culprit.name,

@@ -22,9 +22,9 @@ from .merge import Paths, Progress, events_in
 from .reader import SENT, STARTED, Event
 from .readers.records import Records
 from .site_names import SiteNames
+from .sweeps import Sweeps
 
 FLEET_HISTORY_BYTES = 256 * 1024 * 1024  # as much as eight live workers remember, and a report stays under 1 GB
-_CALLS_BETWEEN_SWEEPS = 1_000
 
 
 class _Replay:
@@ -34,7 +34,7 @@ class _Replay:
         self._flights: dict[int, Flight] = {}
         self._longest_pause: float = tuning.LONGEST_KEEP_ALIVE_SECONDS
         """After a longer one, no fix would have kept an entry, so an earlier prompt can show no loss."""
-        self._earliest = math.inf  # since the last sweep, so that one fast clock makes nothing old
+        self._sweeps = Sweeps()
 
     def take(self, event: Event) -> Result | UnmeteredRequest | None:
         time, tick, kind, record = event
@@ -47,7 +47,7 @@ class _Replay:
             flight = self._flights[id(record)] = self._engine.sent(record.request, time)
             if flight.remembered:
                 self._clocks.note(flight.remembered.number, record)
-                self._sweep(flight.remembered.number, record)
+                self._sweep(record)
             if self._forecaster:
                 self._forecaster.sent(record, flight)
         elif kind == STARTED:
@@ -58,12 +58,10 @@ class _Replay:
             return self._end(record)
         return None
 
-    def _sweep(self, number: int, record: Record) -> None:
+    def _sweep(self, record: Record) -> None:
         self._longest_pause = max(self._longest_pause, lifetime_of(record.request.target.capability, long=True))
-        self._earliest = min(self._earliest, record.sent.time)
-        if number % _CALLS_BETWEEN_SWEEPS == 0:
-            self._engine.forget_before(self._earliest - self._longest_pause)
-            self._earliest = math.inf
+        if (earliest := self._sweeps.note_call(record.sent.time)) is not None:
+            self._engine.forget_before(earliest - self._longest_pause)
 
     def _end(self, record: Record) -> Result:
         if self._forecaster:

@@ -16,6 +16,7 @@ from ...report.pace import Window
 from ...report.summary import SiteSummary, Summary
 from ...report.tally import MAX_GROUPS
 from ..lessons import Tutor
+from ..sweeps import Sweeps
 from . import keep_alive
 from .borrowing import Streak, adds_no_long_lifetime, is_marked_well
 from .long_lifetime import LongLifetime
@@ -28,7 +29,6 @@ from .tally import Obstacle, Tally
 _PLANNED = (APPLY, APPLY_LONG)
 _REPLAYED = (*_PLANNED, LONG_LIFETIME, KEEP_ALIVE)
 
-_CALLS_BETWEEN_SWEEPS = 1_000
 _LATEST_CALL_SECONDS = 600  # A server hears of a call when it ends, and SDKs give up on one after so long.
 _Obstacles: TypeAlias = dict[Change, Obstacle | None]
 _InScenarios: TypeAlias = list[tuple[Scenario, Sent]]
@@ -60,8 +60,8 @@ class Forecaster:
         self._planned = {change: Planned(self._tutor, long_lifetime=change == APPLY_LONG) for change in _PLANNED}
         self._sites: dict[str, _Site] = {}
         self._in_flight: dict[int, _InFlight] = {}
-        self._calls_replayed = self._calls_to_plan = 0
-        self._earliest = math.inf  # since the last sweep, so that one fast clock makes nothing expire
+        self._calls_to_plan = 0
+        self._sweeps = Sweeps()
         self._has_failed = False
 
     def sent(self, record: Record, flight: Flight) -> None:
@@ -121,11 +121,8 @@ class Forecaster:
         if visit and visit.capability.mode == "breakpoints" and not unreplayed:
             call = self._recorded.replay(record, visit)
             self._in_flight[id(record)] = _InFlight(call, self._send_in_scenarios(call, site, obstacles))
-            self._calls_replayed += 1
-            self._earliest = min(self._earliest, record.sent.time)
-            if self._calls_replayed % _CALLS_BETWEEN_SWEEPS == 0:
-                self._forget_expired(self._earliest - _LATEST_CALL_SECONDS)
-                self._earliest = math.inf
+            if (earliest := self._sweeps.note_call(record.sent.time)) is not None:
+                self._forget_expired(earliest - _LATEST_CALL_SECONDS)
         elif visit and visit.capability.implicit_breakpoint and unreplayed == reasons.PROMPT_ON_SERVER:
             self._tutor.sent(record)
             for scenario in self._planned.values():

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ...bounded import BoundedDict
-from ...engine import tuning
-from ...engine.edits import compare_pieces
+from ...engine.edits import is_almost_the_same
 from ...model.pieces import PACKED
 from ..readers.mention import Mention
 
@@ -44,7 +43,7 @@ class LateAgents:
 
     def _site_of(self, head: _Head) -> str | None:
         seen = {self._seen[key] for key in head.keys if key in self._seen}
-        sites = {site for site, pieces in seen if site and _are_alike(pieces, head.pieces)}
+        sites = {site for site, pieces in seen if site and is_almost_the_same(pieces, head.pieces)}
         return sites.pop() if len(sites) == 1 else None
 
 
@@ -56,7 +55,3 @@ def _head_of(mention: Mention) -> _Head | None:
     owner = mention.origin.service, hash(tuple(sorted(shape.blocks.fingerprints[:tools_end])))
     pieces = b"".join(shape.blocks.pieces[tools_end:system_end])
     return _Head(((owner, pieces[: PACKED.size]), (owner, pieces[-PACKED.size :])), pieces)
-
-
-def _are_alike(earlier: bytes, pieces: bytes) -> bool:
-    return earlier == pieces or compare_pieces(earlier, pieces).share_kept >= tuning.ALMOST_WHOLE_SHARE
